@@ -1,0 +1,89 @@
+"""The base of every Op in the package: one symbolic definition and one compiled kernel."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import pytensor.tensor as pt
+from pytensor.compile import optdb
+from pytensor.gradient import DisconnectedType
+from pytensor.graph import Apply, FunctionGraph, Op, Variable
+from pytensor.graph.replace import _vectorize_node, graph_replace, vectorize_graph
+from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
+from pytensor.link.numba.dispatch.basic import register_funcify_and_cache_key
+from pytensor.tensor import TensorVariable
+
+
+class KernelOp(Op):
+    """An Op that Numba and C run as a kernel, and JAX as a graph of ordinary Ops.
+
+    A subclass supplies `make_node`, `infer_shape`, `definition` and `kernel`. Derivatives and
+    batching follow from the definition, until it overrides `pullback` or `vectorize` with
+    something faster. The definition is built only when needed, so it costs Numba and C nothing.
+    """
+
+    __props__: tuple[str, ...] = ()
+
+    @property
+    def kernel(self) -> Callable[..., Any]:
+        """The function, compiled by `jit.kernel`, from input arrays to an array or a tuple."""
+        raise NotImplementedError
+
+    def definition(self, *inputs: TensorVariable) -> list[TensorVariable]:
+        """Build the outputs from other Ops. JAX differentiates this graph, not `pullback`."""
+        raise NotImplementedError
+
+    def perform(self, node: Apply, inputs: Sequence[Any], storage: list[list[Any]]) -> None:
+        results = self.kernel(*inputs)
+        for cell, result in zip(storage, results if len(storage) > 1 else [results], strict=True):
+            cell[0] = result
+
+    def pullback(
+        self,
+        inputs: Sequence[TensorVariable],
+        outputs: Sequence[TensorVariable],
+        cotangents: Sequence[Variable],
+    ) -> list[Variable]:
+        # Stand-ins keep the derivatives partial when one input is a function of another.
+        stand_ins = [variable.type() for variable in inputs]
+        connected = {
+            output.copy(): cotangent
+            for output, cotangent in zip(self.definition(*stand_ins), cotangents, strict=True)
+            if not isinstance(cotangent.type, DisconnectedType)
+        }
+        gradients = pt.grad(
+            None,
+            stand_ins,
+            known_grads=connected,
+            disconnected_inputs="ignore",
+            null_gradients="return",
+        )
+        return graph_replace(gradients, dict(zip(stand_ins, inputs, strict=True)), strict=False)
+
+    def vectorize(self, node: Apply, *batched: TensorVariable) -> list[TensorVariable]:
+        """Apply the Op to inputs that have gained leading axes."""
+        stand_ins = [variable.type() for variable in node.inputs]
+        return vectorize_graph(
+            self.definition(*stand_ins), dict(zip(stand_ins, batched, strict=True))
+        )
+
+
+@_vectorize_node.register(KernelOp)
+def _vectorize(op: KernelOp, node: Apply, *batched: TensorVariable) -> list[TensorVariable]:
+    if all(new.ndim == old.ndim for new, old in zip(batched, node.inputs, strict=True)):
+        return op.make_node(*batched).outputs
+    return op.vectorize(node, *batched)
+
+
+@register_funcify_and_cache_key(KernelOp)
+def _numba_kernel(op: KernelOp, node: Apply, **kwargs: Any) -> tuple[Callable[..., Any], str]:
+    # The kernel's name ends in a fingerprint of its source, so no stale graph is ever loaded.
+    return op.kernel, f"{op.kernel.__module__}.{op.kernel.__qualname__}"
+
+
+@node_rewriter([KernelOp])
+def _expand_definition(fgraph: FunctionGraph, node: Apply) -> list[TensorVariable]:
+    outputs = node.op.definition(*node.inputs)
+    return [new.astype(old.dtype) for new, old in zip(outputs, node.outputs, strict=True)]
+
+
+optdb.register("expand_simplex_ops", dfs_rewriter(_expand_definition), "jax", position=-0.5)

@@ -1,0 +1,1 @@
+"""Compiled numerical code. These modules use NumPy and Numba, and never PyTensor."""
