@@ -1,0 +1,60 @@
+"""What the normalizers share: they map each row of an array, whatever its rank and type."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import pytensor
+import pytensor.tensor as pt
+from numpy.lib.array_utils import normalize_axis_index
+from pytensor.graph import Apply
+from pytensor.tensor import TensorLike, TensorVariable
+
+from pymc_simplex._kernel_op import KernelOp
+
+
+def as_floats(x: TensorLike, name: str = "x") -> TensorVariable:
+    """Convert to a tensor that keeps float32 and float64, and turns other reals into `floatX`."""
+    tensor = pt.as_tensor_variable(x)
+    if tensor.dtype in pt.type.complex_dtypes:
+        raise TypeError(f"{name} must be real, got {tensor.dtype}")
+    if isinstance(x, float):  # PyTensor would store 1.5 as a float32
+        return pt.constant(x, dtype="float64")
+    return (
+        tensor if tensor.dtype in ("float32", "float64") else tensor.astype(pytensor.config.floatX)
+    )
+
+
+def along_axis(
+    normalize: Callable[[TensorVariable], TensorVariable], x: TensorLike, axis: int
+) -> TensorVariable:
+    """Apply a function of the last axis of a float tensor to any axis of anything array-like."""
+    scores = as_floats(x)
+    if scores.ndim == 0:
+        raise ValueError("x must have an axis to normalize, got a scalar")
+    axis = normalize_axis_index(axis, scores.ndim)
+    if axis == scores.ndim - 1:
+        return normalize(scores)
+    return normalize(scores.swapaxes(axis, -1)).swapaxes(axis, -1)
+
+
+def broadcast_rows(*tensors: TensorVariable) -> list[TensorVariable]:
+    """Broadcast all axes but the last, so that the tensors have the same rows."""
+    rows = pt.broadcast_shape(*(tuple(t.shape)[:-1] for t in tensors), arrays_are_shapes=True)
+    return [pt.broadcast_to(tensor, (*rows, tensor.shape[-1])) for tensor in tensors]
+
+
+class RowOp(KernelOp):
+    """An Op that works row by row, on inputs that agree in all axes but the last."""
+
+    #: For each output, the position of the input whose shape and dtype it has.
+    outputs_like: tuple[int, ...] = (0,)
+
+    def make_node(self, *inputs: TensorLike) -> Apply:
+        tensors = [pt.as_tensor_variable(variable) for variable in inputs]
+        return Apply(self, tensors, [tensors[i].type() for i in self.outputs_like])
+
+    def infer_shape(self, node: Apply, input_shapes: Sequence[Any]) -> list[Any]:
+        return [input_shapes[i] for i in self.outputs_like]
+
+    def vectorize(self, node: Apply, *batched: TensorVariable) -> list[TensorVariable]:
+        return self.make_node(*(broadcast_rows(*batched) if batched[1:] else batched)).outputs
