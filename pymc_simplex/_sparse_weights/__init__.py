@@ -1,0 +1,10 @@
+"""`SparseWeights`, and what step methods and summaries need to know about it."""
+
+from pymc_simplex._sparse_weights.access import WeightsAccess
+from pymc_simplex._sparse_weights.distribution import (
+    SparseWeights,
+    SparseWeightsRV,
+    log_count_prior,
+)
+
+__all__ = ["SparseWeights", "SparseWeightsRV", "WeightsAccess", "log_count_prior"]

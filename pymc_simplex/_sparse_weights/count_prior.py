@@ -1,0 +1,92 @@
+"""From what users pass as `count` to the log probabilities of 1..K."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.logprob.abstract import MeasurableOp
+from pymc.logprob.utils import ParameterValueError
+from pymc.util import check_dist_not_registered
+from pytensor.compile import SharedVariable
+from pytensor.graph import Variable
+from pytensor.graph.replace import graph_replace
+from pytensor.graph.traversal import ancestors
+from pytensor.tensor import TensorVariable
+
+# Loose enough for float32, and for a table copied to a few digits.
+_SUM_TOLERANCE = 5e-3
+
+
+def log_probabilities(count: Any, size: int | None) -> TensorVariable:
+    """Return normalised log P(1..K) along the last axis, as a constant wherever it is one."""
+    if not isinstance(count, Variable):
+        count = pt.constant(np.asarray(count, dtype="float64"))
+    if count.dtype not in pt.type.float_dtypes and _is_random(count):
+        log_weights = _restrict(count, size)
+    else:
+        log_weights = _from_vector(count, size)
+    if _is_random(log_weights) or any(
+        isinstance(source, SharedVariable) for source in ancestors([log_weights])
+    ):
+        return pt.special.log_softmax(log_weights, axis=-1)
+
+    try:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            values = log_weights.eval(mode="FAST_COMPILE")
+    except ParameterValueError as error:
+        raise ValueError(f"count is not valid: {error}") from error
+    if not np.isfinite(values.max(-1)).all():
+        raise ValueError(f"count gives no probability to any of 1..{values.shape[-1]}")
+    return pt.constant(values - np.logaddexp.reduce(values, axis=-1, keepdims=True))
+
+
+def _is_random(variable: Variable) -> bool:
+    return any(v.owner and isinstance(v.owner.op, MeasurableOp) for v in ancestors([variable]))
+
+
+def _restrict(count: TensorVariable, size: int | None) -> TensorVariable:
+    check_dist_not_registered(count)
+    if size is None:
+        raise ValueError(
+            "give the number of weights as shape= or dims= when count is a distribution"
+        )
+    # Deriving a logp, as for `1 + pm.Poisson.dist(rate)`, would copy the model's variables.
+    model = pm.Model.get_context(error_if_none=False)
+    named = model.root.basic_RVs if model else []
+    stand_ins = {rv: rv.type() for rv in ancestors([count], blockers=named) if rv in named}
+    detached = graph_replace(count, stand_ins) if stand_ins else count
+    candidates = np.arange(1, size + 1).reshape(size, *[1] * count.ndim)
+    try:
+        log_weights = pm.logp(detached, candidates)
+    except NotImplementedError as error:
+        raise TypeError(f"count must be a discrete `.dist()` with a logp, got {count}") from error
+    if stand_ins:
+        log_weights = graph_replace(log_weights, {new: rv for rv, new in stand_ins.items()})
+    return _with_length(pt.moveaxis(log_weights, 0, -1).astype("float64"), size)
+
+
+def _from_vector(count: TensorVariable, size: int | None) -> TensorVariable:
+    if count.ndim == 0:
+        raise TypeError(
+            "count must be the probabilities of 1..K or a discrete `.dist()`, got a single "
+            "number or a continuous distribution; pm.DiracDelta.dist(m) fixes the count at m"
+        )
+    length = count.type.shape[-1]
+    if length is None:
+        length = int(count.shape[-1].eval(mode="FAST_COMPILE"))
+    if size not in (None, length):
+        raise ValueError(f"count has {length} probabilities, but there are {size} weights")
+    count = _with_length(count.astype("float64"), length)
+    count = pm.distributions.dist_math.check_parameters(
+        count,
+        count >= 0,
+        abs(count.sum(-1) - 1) < _SUM_TOLERANCE,
+        msg="the probabilities in count must be at least 0 and sum to 1",
+        can_be_replaced_by_ninf=False,
+    )
+    return pt.where(count > 0, pt.log(pt.where(count > 0, count, 1)), -np.inf)
+
+
+def _with_length(tensor: TensorVariable, length: int) -> TensorVariable:
+    return pt.specify_shape(tensor, (*[None] * (tensor.ndim - 1), length))
