@@ -12,6 +12,12 @@ from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
 from pytensor.link.numba.dispatch.basic import register_funcify_and_cache_key
 from pytensor.tensor import TensorVariable
 
+from pymc_simplex._kernels.linking import ArrayKinds, compiled, linked
+
+
+def _array_kinds(node: Apply) -> ArrayKinds:
+    return tuple((variable.type.dtype, variable.type.ndim) for variable in node.inputs)
+
 
 class KernelOp(Op):
     """An Op that Numba and C run as a kernel, and JAX as a graph of ordinary Ops.
@@ -25,7 +31,7 @@ class KernelOp(Op):
 
     @property
     def kernel(self) -> Callable[..., Any]:
-        """The function, compiled by `jit.kernel`, from input arrays to an array or a tuple."""
+        """The function, compiled by `jit.kernel`, from read-only arrays to new arrays."""
         raise NotImplementedError
 
     def definition(self, *inputs: TensorVariable) -> list[TensorVariable]:
@@ -33,7 +39,7 @@ class KernelOp(Op):
         raise NotImplementedError
 
     def perform(self, node: Apply, inputs: Sequence[Any], storage: list[list[Any]]) -> None:
-        results = self.kernel(*inputs)
+        results = compiled(self.kernel, _array_kinds(node)).entry_point(*inputs)
         for cell, result in zip(storage, results if len(storage) > 1 else [results], strict=True):
             cell[0] = result
 
@@ -76,8 +82,7 @@ def _vectorize(op: KernelOp, node: Apply, *batched: TensorVariable) -> list[Tens
 
 @register_funcify_and_cache_key(KernelOp)
 def _numba_kernel(op: KernelOp, node: Apply, **kwargs: Any) -> tuple[Callable[..., Any], str]:
-    # The kernel's name ends in a fingerprint of its source, so no stale graph is ever loaded.
-    return op.kernel, f"{op.kernel.__module__}.{op.kernel.__qualname__}"
+    return linked(op.kernel, _array_kinds(node))
 
 
 @node_rewriter([KernelOp])

@@ -1,0 +1,72 @@
+"""Work on a block of rows at a time, so that memory does not grow with the data.
+
+A block is a scratch array with a line of BLOCK entries for each feature or component. Only the
+first `count` entries of a line matter; the rest are computed on too, up to a whole `Lanes`.
+"""
+
+import numpy as np
+
+from pymc_simplex._kernels.elementary import exp, log
+from pymc_simplex._kernels.jit import kernel, subroutine
+from pymc_simplex._kernels.lanes import WIDTH, load, maximum, repeat, store, where
+from pymc_simplex._kernels.linalg import Array
+
+BLOCK = 8 * WIDTH
+
+
+@subroutine
+def new_block(lines: int) -> Array:
+    """Allocate a block that starts on a cache line, which doubles the rate of loads."""
+    buffer = np.empty(lines * BLOCK + 8)
+    skip = -(np.intp(buffer.ctypes.data) // 8) % 8
+    return buffer[skip : skip + lines * BLOCK].reshape(lines, BLOCK)
+
+
+@subroutine
+def read_column(table: Array, column: int, start: int, count: int, block: Array, line: int) -> None:
+    """Copy `count` entries of a column into a line of a block, and pad with the first of them."""
+    for row in range(count):
+        block[line, np.uintp(row)] = table[np.uintp(start + row), column]
+    for row in range(count, count + -count % WIDTH):
+        block[line, np.uintp(row)] = table[start, column]
+
+
+@subroutine
+def normalise(terms: Array, lines: int, count: int, log_sums: Array) -> None:
+    """Turn the first `lines` lines of log terms into shares, and put their log sums in a line.
+
+    A row whose terms are all `-inf`, or include a NaN, gets no shares and a log sum of `-inf`.
+    """
+    for at in range(0, count, WIDTH):
+        peak = repeat(-np.inf)
+        for k in range(lines):
+            peak = maximum(load(terms, (k, at)), peak)
+        mass = repeat(0.0)
+        for k in range(lines):
+            term = exp(load(terms, (k, at)) - peak)
+            store(terms, (k, at), term)
+            mass += term
+        possible = mass >= 1.0
+        reciprocal = 1.0 / mass
+        for k in range(lines):
+            store(terms, (k, at), where(possible, load(terms, (k, at)) * reciprocal, 0.0))
+        store(log_sums, (0, at), where(possible, peak + log(mass), -np.inf))
+
+
+@kernel
+def log_sum_and_shares(log_terms: Array) -> tuple[Array, Array]:
+    """Return the log sum of each column of log terms, and each term's share of its sum."""
+    lines, n_rows = log_terms.shape
+    log_sums, shares = np.empty(n_rows), np.empty((lines, n_rows))
+    terms, block_sums = new_block(lines), new_block(1)
+    for start in range(0, n_rows, BLOCK):
+        count = min(BLOCK, n_rows - start)
+        for k in range(lines):
+            read_column(log_terms.T, k, start, count, terms, k)
+        normalise(terms, lines, count, block_sums)
+        for row in range(count):
+            log_sums[np.uintp(start + row)] = block_sums[0, row]
+        for k in range(lines):
+            for row in range(count):
+                shares[k, np.uintp(start + row)] = terms[k, row]
+    return log_sums, shares

@@ -1,0 +1,61 @@
+"""Gaussian log densities and moments of a block of rows."""
+
+import math
+
+from pymc_simplex._kernels.jit import subroutine
+from pymc_simplex._kernels.lanes import WIDTH, load, repeat, store, total
+from pymc_simplex._kernels.linalg import Array, cholesky, invert_lower
+
+
+@subroutine
+def whiten(cov: Array, whitener: Array) -> float:
+    """Write the inverse Cholesky factor of `cov`, and return the log density at the mean.
+
+    The result is finite only if the symmetric part of `cov` is positive definite.
+    """
+    for i in range(len(cov)):
+        for j in range(i + 1):
+            whitener[i, j] = (cov[i, j] + cov[j, i]) / 2
+    log_determinant = cholesky(whitener, whitener)
+    invert_lower(whitener)
+    return -log_determinant - len(cov) * math.log(2 * math.pi) / 2
+
+
+@subroutine
+def log_densities(
+    points: Array, count: int, mean: Array, whitener: Array, log_peak: float, out: Array, line: int
+) -> None:
+    """Fill `out[line]` with `log_peak - |whitener (point - mean)|^2 / 2`."""
+    for at in range(0, count, WIDTH):
+        square = repeat(0.0)
+        for i in range(len(mean)):
+            white = repeat(0.0)
+            for j in range(i + 1):
+                # Subtracting first keeps the digits of data far from the origin.
+                white += whitener[i, j] * (load(points, (j, at)) - mean[j])
+            square += white * white
+        store(out, (line, at), log_peak - 0.5 * square)
+
+
+@subroutine
+def unit_log_densities(
+    points: Array, count: int, mean: Array, log_peak: float, out: Array, line: int
+) -> None:
+    """Do as `log_densities` for points and a mean that are already whitened."""
+    for at in range(0, count, WIDTH):
+        square = repeat(0.0)
+        for i in range(len(mean)):
+            deviation = load(points, (i, at)) - mean[i]
+            square += deviation * deviation
+        store(out, (line, at), log_peak - 0.5 * square)
+
+
+@subroutine
+def moment(
+    weights: Array, line: int, points: Array, feature: int, centre: float, count: int
+) -> float:
+    """Sum `weights[line] * (points[feature] - centre)`. The weights must be zero past `count`."""
+    running = repeat(0.0)
+    for at in range(0, count, WIDTH):
+        running += load(weights, (line, at)) * (load(points, (feature, at)) - centre)
+    return total(running)

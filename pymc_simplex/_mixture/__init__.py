@@ -1,0 +1,1 @@
+"""What `SparseMixture` computes its likelihood with."""
