@@ -6,7 +6,7 @@ from typing import Any
 import pytensor
 import pytensor.tensor as pt
 from numpy.lib.array_utils import normalize_axis_index
-from pytensor.graph import Apply
+from pytensor.graph import Apply, Constant
 from pytensor.tensor import TensorLike, TensorVariable
 
 from pymc_simplex._kernel_op import KernelOp
@@ -17,11 +17,13 @@ def as_floats(x: TensorLike, name: str = "x") -> TensorVariable:
     tensor = pt.as_tensor_variable(x)
     if tensor.dtype in pt.type.complex_dtypes:
         raise TypeError(f"{name} must be real, got {tensor.dtype}")
-    if isinstance(x, float):  # PyTensor would store 1.5 as a float32
-        return pt.constant(x, dtype="float64")
-    return (
-        tensor if tensor.dtype in ("float32", "float64") else tensor.astype(pytensor.config.floatX)
-    )
+    # PyTensor stores a Python float such as 1.5 as a float32.
+    if tensor.dtype in ("float32", "float64") and not isinstance(x, float):
+        return tensor
+    dtype = pytensor.config.floatX
+    if isinstance(tensor, Constant):
+        return pt.constant(tensor.data, dtype=dtype)
+    return tensor.astype(dtype)
 
 
 def along_axis(
@@ -39,7 +41,8 @@ def along_axis(
 
 def broadcast_rows(*tensors: TensorVariable) -> list[TensorVariable]:
     """Broadcast all axes but the last, so that the tensors have the same rows."""
-    rows = pt.broadcast_shape(*(tuple(t.shape)[:-1] for t in tensors), arrays_are_shapes=True)
+    # The sums only lend their shapes, and are never computed.
+    rows = pt.broadcast_shape(*(tensor.sum(-1) for tensor in tensors))
     return [pt.broadcast_to(tensor, (*rows, tensor.shape[-1])) for tensor in tensors]
 
 

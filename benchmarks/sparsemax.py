@@ -1,0 +1,53 @@
+"""Time the value and gradient of sparsemax beside optax and a sort in PyTensor."""
+
+from functools import partial
+
+import jax
+import numpy as np
+import optax
+import pytensor.tensor as pt
+from normalizer_cases import SHAPES, cases, in_jax, in_pytensor, jaxified, microseconds
+from timing import best_seconds, print_header, print_row
+
+from pymc_simplex._entmax import sparsemax
+
+
+def by_sorting(x):
+    """The textbook algorithm. The sort only finds the support, so no gradient passes through it."""
+    ordered = pt.sort(x)[:, ::-1]
+    threshold = ((ordered.cumsum(1) - 1) / pt.arange(1, x.shape[1] + 1)).max(1, keepdims=True)
+    on = x > threshold
+    return on * (x - ((on * x).sum(1, keepdims=True) - 1) / on.sum(1, keepdims=True))
+
+
+def main():
+    on_host = {
+        "Numba": in_pytensor(sparsemax, "NUMBA"),
+        "C": in_pytensor(sparsemax, "CVM"),
+        "sort": in_pytensor(by_sorting, "NUMBA"),
+    }
+    on_device = {
+        "JAX": in_jax(jaxified(sparsemax)),
+        "optax": in_jax(jax.vmap(optax.projections.projection_simplex)),
+    }
+    print_header(
+        *("Rows x K", "Numba, µs", "C, µs", "JAX, µs", "optax, µs", "PyTensor sort, µs"),
+        *("Numba against the faster peer", "JAX against optax"),
+    )
+    for label, *inputs in cases(SHAPES):
+        jobs = {name: partial(function, *inputs) for name, function in on_host.items()}
+        jobs |= {name: partial(f, *jax.device_put(inputs)) for name, f in on_device.items()}
+        expected = jobs["optax"]()
+        for job in jobs.values():
+            np.testing.assert_allclose(job(), expected, atol=1e-11, rtol=0)
+        times = best_seconds(jobs, seconds_each=0.1, rounds=3)
+        print_row(
+            label,
+            *(microseconds(times[name]) for name in ("Numba", "C", "JAX", "optax", "sort")),
+            f"{min(times['optax'], times['sort']) / times['Numba']:.1f}x",
+            f"{times['optax'] / times['JAX']:.1f}x",
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,128 @@
+"""The definition of entmax for JAX, by the methods that `_kernels.entmax` explains.
+
+They loop until they converge, which PyTensor can't translate to JAX. Hence this module, which is
+imported only when a graph is compiled for JAX.
+"""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from pymc_simplex._entmax import derivatives
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(1,))
+def with_fixed_alpha(x: Array, alpha: float) -> Array:
+    """Apply entmax along the last axis, leaving out whatever this alpha doesn't need."""
+    return (_solve_gentle if alpha <= 2 else _solve_steep)(x, alpha - 1)
+
+
+@with_fixed_alpha.defjvp
+def _(alpha: float, primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    p = with_fixed_alpha(*primals, alpha)
+    return p, derivatives.in_scores(jnp, p, alpha, *tangents)
+
+
+@jax.custom_jvp
+def with_alpha_by_row(x: Array, alpha: Array) -> Array:
+    """Apply entmax along the last axis, on which `alpha` has length 1."""
+    bend = jnp.where((alpha >= 1) & (alpha < jnp.inf), alpha - 1, jnp.nan)
+    steep = bend > 1
+
+    def solve_both() -> Array:
+        # A row whose bend is NaN holds up no loop.
+        gentle = _solve_gentle(x, jnp.where(steep, jnp.nan, bend))
+        return jnp.where(steep, _solve_steep(x, jnp.where(steep, bend, jnp.nan)), gentle)
+
+    return lax.cond(steep.any(), solve_both, lambda: _solve_gentle(x, bend))
+
+
+@with_alpha_by_row.defjvp
+def _(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    p, alpha = with_alpha_by_row(*primals), primals[1]
+    from_scores = derivatives.in_scores(jnp, p, alpha, tangents[0])
+    return p, from_scores + derivatives.push_from_alpha(jnp, p, alpha, tangents[1])
+
+
+_total = partial(jnp.sum, axis=-1, keepdims=True)
+_largest = partial(jnp.max, axis=-1, keepdims=True, initial=-jnp.inf)
+_smallest = partial(jnp.min, axis=-1, keepdims=True, initial=jnp.inf)
+
+
+def _solve_gentle(x: Array, bend: Array | float) -> Array:
+    peak = _largest(x)
+    rounding = 4 * jnp.finfo(x.dtype).eps
+
+    def evaluate(threshold: Array) -> tuple[Array, Array]:
+        lead = x - peak - threshold
+        if isinstance(bend, float) and bend in (0.5, 1):
+            base = jnp.maximum(1 + bend * lead, 0)
+            return (base, jnp.sign(base)) if bend == 1 else (base * base, base)
+        p = jnp.exp(jnp.where(bend == 0, lead, jnp.log1p(jnp.maximum(bend * lead, -1)) / bend))
+        return p, jnp.where(p <= 0, 0, p / (1 + bend * lead))
+
+    def advance(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        threshold, _ = state
+        mass, slope = map(_total, evaluate(threshold))
+        if isinstance(bend, float) and bend in (0.5, 1):
+            step = (mass - 1 if bend == 1 else 2 * (mass - jnp.sqrt(mass))) / slope
+        else:
+            log_mass = jnp.log(mass)
+            step = (
+                jnp.where(bend == 0, log_mass, -jnp.expm1(-bend * log_mass) / bend) * mass / slope
+            )
+        moving = step > rounding * (1 + threshold)
+        return jnp.where(moving, threshold + step, threshold), moving.any()
+
+    threshold, _ = lax.while_loop(lambda state: state[1], advance, (jnp.zeros_like(peak), True))
+    return _finish(*evaluate(threshold))
+
+
+def _solve_steep(x: Array, bend: Array | float) -> Array:
+    lead = x - _lowest_in_support(x, bend)
+    rounding = 4 * jnp.finfo(x.dtype).eps
+
+    def evaluate(least: Array) -> tuple[Array, Array]:
+        floor = least**bend
+        base = bend * lead + floor
+        p = jnp.where(lead > 0, _root(base, bend), least * (lead == 0))
+        return p, jnp.where(lead > 0, floor / base * (p / least), lead == 0)
+
+    def advance(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        least, _ = state
+        mass, slope = map(_total, evaluate(least))
+        step = (mass - 1) / slope
+        moving = (step > rounding) & (step < least)
+        return jnp.where(moving, least - step, least), moving.any()
+
+    start = 1 / _total(lead >= 0).astype(x.dtype)
+    least, _ = lax.while_loop(lambda state: state[1], advance, (start, True))
+    return _finish(*evaluate(least))
+
+
+def _lowest_in_support(x: Array, bend: Array | float) -> Array:
+    def bisect(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        lowest, low, high = state
+        cut = low + (high - low) / 2
+        fits = _total(jnp.where(x > cut, _root(bend * (x - cut), bend), 0)) < 1
+        inside, outside = (low <= high) & fits, (low <= high) & ~fits
+        return (
+            jnp.where(inside, _smallest(x, where=x >= cut), lowest),
+            jnp.where(outside, _smallest(x, where=x > cut), low),
+            jnp.where(inside, _largest(x, where=x < cut), high),
+        )
+
+    peak = _largest(x)
+    peak = jnp.where(jnp.isfinite(peak), peak, jnp.nan)
+    start = (peak, peak - 1 / bend, peak)
+    return lax.while_loop(lambda state: (state[1] <= state[2]).any(), bisect, start)[0]
+
+
+def _root(base: Array, degree: Array | float) -> Array:
+    return jnp.exp(jnp.log(base) / degree)
+
+
+def _finish(p: Array, slopes: Array) -> Array:
+    return jnp.maximum(p - slopes * ((_total(p) - 1) / _total(slopes)), 0)

@@ -1,0 +1,102 @@
+"""The Ops for sparsemax and entmax along the last axis, and for their gradients."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.gradient import DisconnectedType
+from pytensor.link.jax.ops import JAXOp
+from pytensor.tensor import TensorVariable
+
+from pymc_simplex._entmax import derivatives
+from pymc_simplex._kernels.entmax import entmax, sparsemax
+from pymc_simplex._kernels.entmax_pullback import entmax_pullback, sparsemax_pullback
+from pymc_simplex._normalizer import RowOp
+
+type Tensors = Sequence[TensorVariable]
+
+
+class Sparsemax(RowOp):
+    """Maps `x` to `p`."""
+
+    kernel = staticmethod(sparsemax)
+
+    def definition(self, *inputs: TensorVariable) -> list[TensorVariable]:
+        return _define_in_jax(*inputs, 2.0)
+
+    def pullback(self, inputs: Tensors, outputs: Tensors, cotangents: Tensors) -> list[Any]:
+        return [SparsemaxPullback()(*outputs, *cotangents)]
+
+    # The Jacobian is symmetric.
+    pushforward = pullback
+
+
+class SparsemaxPullback(RowOp):
+    """Maps `p` and its cotangent to the gradient in `x`."""
+
+    kernel = staticmethod(sparsemax_pullback)
+
+    def definition(self, *inputs: TensorVariable) -> list[TensorVariable]:
+        p, cotangent = inputs
+        return [derivatives.in_scores(pt, p, 2.0, cotangent)]
+
+    def pullback(self, inputs: Tensors, outputs: Tensors, cotangents: Tensors) -> list[Any]:
+        p, cotangent = inputs
+        return [p.zeros_like(), self(p, *cotangents).astype(cotangent.dtype)]
+
+
+class Entmax(RowOp):
+    """Maps `x` and `alpha`, whose last axis has length 1, to `p`."""
+
+    kernel = staticmethod(entmax)
+
+    def definition(self, *inputs: TensorVariable) -> list[TensorVariable]:
+        x, alpha = inputs
+        return _define_in_jax(x, _float_if_fixed(alpha))
+
+    def pullback(self, inputs: Tensors, outputs: Tensors, cotangents: Tensors) -> list[Any]:
+        return EntmaxPullback()(*outputs, inputs[1], *cotangents)
+
+    def pushforward(self, inputs: Tensors, outputs: Tensors, tangents: Tensors) -> list[Any]:
+        (p,), alpha = outputs, inputs[1]
+        rules = (derivatives.in_scores, derivatives.push_from_alpha)
+        parts = [
+            rule(pt, p, alpha, tangent)
+            for rule, tangent in zip(rules, tangents, strict=True)
+            if not isinstance(tangent.type, DisconnectedType)
+        ]
+        return [sum(parts, start=p.zeros_like()).astype(p.dtype)]
+
+
+class EntmaxPullback(RowOp):
+    """Maps `p`, `alpha` and the cotangent of `p` to the gradients in `x` and `alpha`."""
+
+    kernel = staticmethod(entmax_pullback)
+    outputs_like = (0, 1)
+
+    def definition(self, *inputs: TensorVariable) -> list[TensorVariable]:
+        p, alpha, cotangent = inputs
+        return [
+            derivatives.in_scores(pt, p, _float_if_fixed(alpha), cotangent),
+            derivatives.pull_back_to_alpha(pt, p, alpha, cotangent),
+        ]
+
+
+def _float_if_fixed(alpha: TensorVariable) -> TensorVariable | float:
+    value = pt.get_underlying_scalar_constant_value(alpha, raise_not_constant=False)
+    return alpha if isinstance(value, TensorVariable) or not 1 <= value < np.inf else float(value)
+
+
+def _define_in_jax(x: TensorVariable, alpha: TensorVariable | float) -> list[TensorVariable]:
+    from pymc_simplex._entmax import in_jax
+
+    function: Callable[..., Any]
+    if isinstance(alpha, float):
+        inputs, function = [x], lambda x: (in_jax.with_fixed_alpha(x, alpha),)
+    else:
+        inputs, function = (
+            [x, alpha.astype(x.dtype)],
+            lambda *both: (in_jax.with_alpha_by_row(*both),),
+        )
+    return [JAXOp([tensor.type for tensor in inputs], [x.type], function)(*inputs)]

@@ -1,0 +1,98 @@
+"""Rows of any length, laid out so that one piece of code can work on them in `Lanes`.
+
+A tile is a flat array that is read WIDTH entries at a time. It holds either WIDTH short rows side
+by side, one in each lane, or the entries that matter of one long row, spread over all the lanes.
+"""
+
+import numpy as np
+
+from pymc_simplex._kernels.jit import inline, subroutine
+from pymc_simplex._kernels.lanes import (
+    WIDTH,
+    Lanes,
+    any_of,
+    largest,
+    load,
+    maximum,
+    repeat,
+    total,
+    where,
+)
+
+
+@inline
+def row_total(x: Lanes, side_by_side: bool) -> Lanes:
+    """Finish a sum over a tile, so that each lane has the sum of its row."""
+    return x if side_by_side else repeat(total(x))
+
+
+@inline
+def row_largest(x: Lanes, side_by_side: bool) -> Lanes:
+    """Finish a maximum over a tile, so that each lane has the maximum of its row."""
+    return x if side_by_side else repeat(largest(x))
+
+
+@inline
+def gather_short(rows: np.ndarray, first: int, tile: np.ndarray) -> None:
+    """Lay the WIDTH rows from `first` on side by side, repeating the last if they run out."""
+    for lane in range(WIDTH):
+        row = np.uintp(min(first + lane, len(rows) - 1))
+        for k in range(rows.shape[1]):
+            tile[np.uintp(k * WIDTH + lane)] = rows[row, k]
+
+
+@inline
+def scatter_short(tile: np.ndarray, first: int, rows: np.ndarray) -> None:
+    """Undo `gather_short`."""
+    for lane in range(min(WIDTH, len(rows) - first)):
+        for k in range(rows.shape[1]):
+            rows[np.uintp(first + lane), k] = tile[np.uintp(k * WIDTH + lane)]
+
+
+@inline
+def lane_peaks(tile: np.ndarray, size: int) -> Lanes:
+    """Return the maximum in each lane of the first `size` entries, or infinity if one is NaN."""
+    peaks = repeat(-np.inf)
+    for start in range(0, size, WIDTH):
+        x = load(tile, start)
+        peaks = where(x != x, np.inf, maximum(x, peaks))
+    return peaks
+
+
+@inline
+def row_peak(row: np.ndarray) -> float:
+    """Return the maximum of a row, or infinity if it holds a NaN."""
+    whole = len(row) - len(row) % WIDTH
+    peak = largest(lane_peaks(row, whole))
+    for x in row[whole:]:
+        peak = np.inf if x != x else max(x, peak)
+    return peak
+
+
+@subroutine
+def gather_above(
+    row: np.ndarray, origin: float, margin: float, tile: np.ndarray, positions: np.ndarray
+) -> int:
+    """Copy the entries that exceed `origin` by more than `margin`, and return how many did."""
+    count = 0
+    for start in range(0, len(row), WIDTH):
+        stop = min(start + WIDTH, len(row))
+        if stop - start < WIDTH or any_of(load(row, start) - origin > margin):
+            for k in range(start, stop):
+                x = row[np.uintp(k)]
+                tile[np.uintp(count)], positions[np.uintp(count)] = x, k
+                count += x - origin > margin
+    return count
+
+
+@subroutine
+def keep_above(
+    origin: float, margin: float, tile: np.ndarray, positions: np.ndarray, count: int
+) -> int:
+    """Narrow down what `gather_above` copied, and return how many entries are left."""
+    kept = 0
+    for i in range(count):
+        x = tile[i]
+        tile[np.uintp(kept)], positions[np.uintp(kept)] = x, positions[i]
+        kept += x - origin > margin
+    return kept
