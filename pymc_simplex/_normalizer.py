@@ -41,9 +41,14 @@ def along_axis(
 
 def broadcast_rows(*tensors: TensorVariable) -> list[TensorVariable]:
     """Broadcast all axes but the last, so that the tensors have the same rows."""
-    # The sums only lend their shapes, and are never computed.
-    rows = pt.broadcast_shape(*(tensor.sum(-1) for tensor in tensors))
-    return [pt.broadcast_to(tensor, (*rows, tensor.shape[-1])) for tensor in tensors]
+    rank = max(tensor.ndim for tensor in tensors)
+    padded = [pt.atleast_Nd(tensor, n=rank) for tensor in tensors]
+    # `broadcast_shape` would add assertions, which JAX warns about.
+    rows = [
+        next((tensor.shape[axis] for tensor in padded if not tensor.broadcastable[axis]), 1)
+        for axis in range(rank - 1)
+    ]
+    return [pt.broadcast_to(tensor, (*rows, tensor.shape[-1])) for tensor in padded]
 
 
 class RowOp(KernelOp):

@@ -8,6 +8,7 @@ which opens shortcuts. Entries off the support are selected away, never multipli
 from typing import Any
 
 import numpy as np
+from pytensor.tensor import TensorVariable
 
 from pymc_simplex._kernels.entmax_pullback import LOG_HEADROOM, REMAINDER_SERIES, SERIES_RADIUS
 
@@ -34,7 +35,9 @@ def push_from_alpha(xp: Any, p: Array, alpha: Array, tangent: Array) -> Array:
 
 
 def _total(x: Array) -> Array:
-    return x.sum(-1, keepdims=True)
+    # PyTensor accumulates in float64, and under JAX forgets to convert back.
+    options = {"acc_dtype": x.dtype} if isinstance(x, TensorVariable) else {}
+    return x.sum(-1, keepdims=True, **options)
 
 
 def _slopes(xp: Any, p: Array, alpha: Array) -> Array:

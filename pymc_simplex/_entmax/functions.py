@@ -119,7 +119,7 @@ def _as_column(alphas: TensorVariable, scores: TensorVariable, axis: int) -> Ten
     clash = any(len(set(lengths) - {None, 1}) > 1 for lengths in pairs)
     if clash or width not in (None, 1) or alphas.ndim > scores.ndim:
         raise ValueError(
-            "alpha must have one value for each row, in the shape of x.sum(axis); got shape "
-            f"{alphas.type.shape} for x of shape {scores.swapaxes(axis, -1).type.shape}, axis={axis}"
+            f"alpha must have one value for each row, in the shape of x.sum(axis={axis}); got "
+            f"shape {alphas.type.shape} for x of shape {scores.swapaxes(axis, -1).type.shape}"
         )
     return pt.specify_broadcastable(column, scores.ndim - 1)

@@ -4,6 +4,7 @@ They loop until they converge, which PyTensor can't translate to JAX. Hence this
 imported only when a graph is compiled for JAX.
 """
 
+from collections.abc import Callable
 from functools import partial
 
 import jax
@@ -63,8 +64,7 @@ def _solve_gentle(x: Array, bend: Array | float) -> Array:
         p = jnp.exp(jnp.where(bend == 0, lead, jnp.log1p(jnp.maximum(bend * lead, -1)) / bend))
         return p, jnp.where(p <= 0, 0, p / (1 + bend * lead))
 
-    def advance(state: tuple[Array, Array]) -> tuple[Array, Array]:
-        threshold, _ = state
+    def advance(threshold: Array) -> tuple[Array, Array]:
         mass, slope = map(_total, evaluate(threshold))
         if isinstance(bend, float) and bend in (0.5, 1):
             step = (mass - 1 if bend == 1 else 2 * (mass - jnp.sqrt(mass))) / slope
@@ -76,8 +76,7 @@ def _solve_gentle(x: Array, bend: Array | float) -> Array:
         moving = step > rounding * (1 + threshold)
         return jnp.where(moving, threshold + step, threshold), moving.any()
 
-    threshold, _ = lax.while_loop(lambda state: state[1], advance, (jnp.zeros_like(peak), True))
-    return _finish(*evaluate(threshold))
+    return _finish(*evaluate(_while_moving(advance, jnp.zeros_like(peak))))
 
 
 def _solve_steep(x: Array, bend: Array | float) -> Array:
@@ -90,16 +89,13 @@ def _solve_steep(x: Array, bend: Array | float) -> Array:
         p = jnp.where(lead > 0, _root(base, bend), least * (lead == 0))
         return p, jnp.where(lead > 0, floor / base * (p / least), lead == 0)
 
-    def advance(state: tuple[Array, Array]) -> tuple[Array, Array]:
-        least, _ = state
+    def advance(least: Array) -> tuple[Array, Array]:
         mass, slope = map(_total, evaluate(least))
         step = (mass - 1) / slope
         moving = (step > rounding) & (step < least)
         return jnp.where(moving, least - step, least), moving.any()
 
-    start = 1 / _total(lead >= 0).astype(x.dtype)
-    least, _ = lax.while_loop(lambda state: state[1], advance, (start, True))
-    return _finish(*evaluate(least))
+    return _finish(*evaluate(_while_moving(advance, 1 / _total(lead >= 0).astype(x.dtype))))
 
 
 def _lowest_in_support(x: Array, bend: Array | float) -> Array:
@@ -118,6 +114,11 @@ def _lowest_in_support(x: Array, bend: Array | float) -> Array:
     peak = jnp.where(jnp.isfinite(peak), peak, jnp.nan)
     start = (peak, peak - 1 / bend, peak)
     return lax.while_loop(lambda state: (state[1] <= state[2]).any(), bisect, start)[0]
+
+
+def _while_moving(advance: Callable[[Array], tuple[Array, Array]], start: Array) -> Array:
+    first = (start, jnp.asarray(True))
+    return lax.while_loop(lambda state: state[1], lambda state: advance(state[0]), first)[0]
 
 
 def _root(base: Array, degree: Array | float) -> Array:

@@ -23,7 +23,7 @@ class Sparsemax(RowOp):
     kernel = staticmethod(sparsemax)
 
     def definition(self, *inputs: TensorVariable) -> list[TensorVariable]:
-        return _define_in_jax(*inputs, 2.0)
+        return _define_in_jax(inputs[0], 2.0)
 
     def pullback(self, inputs: Tensors, outputs: Tensors, cotangents: Tensors) -> list[Any]:
         return [SparsemaxPullback()(*outputs, *cotangents)]

@@ -30,17 +30,19 @@ from pymc_simplex._kernels.tiles import (
     gather_short,
     keep_above,
     lane_peaks,
+    new_tiles,
     row_largest,
     row_peak,
     row_total,
+    row_values,
+    scatter_long,
     scatter_short,
 )
 
-_LONGEST_SHORT_ROW = 64
 # Even softmax is zero, in floating point, this far below the largest score.
 _FARTHEST_REACH = 750.0
 _ROUNDING = 1e-15
-# Rows of the scratch array.
+# The tiles.
 _SCORES, _PROBABILITIES, _SLOPES, _RESULT = range(4)
 
 
@@ -62,17 +64,13 @@ def entmax(x: np.ndarray, alpha: np.ndarray) -> np.ndarray:
 def _normalize(rows: np.ndarray, alphas: np.ndarray | None) -> np.ndarray:
     n_rows, length = rows.shape
     p = np.empty((n_rows, length))
-    side_by_side = length <= min(_LONGEST_SHORT_ROW, 4 * n_rows)
-    scratch = np.empty((4, length * WIDTH if side_by_side else length + WIDTH))
-    positions = np.empty(length, np.intp)
-    scores, result = scratch[_SCORES], scratch[_RESULT]
+    side_by_side, tiles, positions = new_tiles(4, n_rows, length)
+    scores, result = tiles[_SCORES], tiles[_RESULT]
 
     for first in range(0, n_rows if length else 0, WIDTH if side_by_side else 1):
         bend = repeat(1.0)
         if alphas is not None:
-            if side_by_side:
-                gather_short(alphas, first, result)
-            bend = (load(result, 0) if side_by_side else repeat(alphas[first, 0])) - 1.0
+            bend = row_values(alphas, first, side_by_side, result) - 1.0
 
         if side_by_side:
             gather_short(rows, first, scores)
@@ -87,21 +85,17 @@ def _normalize(rows: np.ndarray, alphas: np.ndarray | None) -> np.ndarray:
         valid = (abs(peak) < np.inf) & (bend >= 0.0) & (bend < np.inf)
         gentle, steep = valid & (bend <= 1.0), valid & (bend > 1.0)
         if any_of(gentle):
-            count = _solve_gentle(
-                scratch, positions, count, side_by_side, peak, bend, gentle, alphas
-            )
+            count = _solve_gentle(tiles, positions, count, side_by_side, peak, bend, gentle, alphas)
         if alphas is not None:  # noqa: SIM102 (Numba prunes only a test that stands alone)
             if any_of(steep):
-                count = _solve_steep(scratch, positions, count, side_by_side, peak, bend, steep)
+                count = _solve_steep(tiles, positions, count, side_by_side, peak, bend, steep)
 
         if side_by_side:
             for start in range(0, count if any_of(~valid) else 0, WIDTH):
                 store(result, start, where(valid, load(result, start), np.nan))
             scatter_short(result, first, p)
         elif any_of(valid):
-            p[first].fill(0.0)
-            for i in range(count):
-                p[first, np.uintp(positions[i])] = result[i]
+            scatter_long(result, positions, count, p[first])
         else:
             p[first].fill(np.nan)
     return p
@@ -109,7 +103,7 @@ def _normalize(rows: np.ndarray, alphas: np.ndarray | None) -> np.ndarray:
 
 @inline
 def _solve_gentle(
-    scratch: np.ndarray,
+    tiles: np.ndarray,
     positions: np.ndarray,
     count: int,
     side_by_side: bool,
@@ -126,14 +120,14 @@ def _solve_gentle(
     """
     quadratic = not any_of(bend != 0.5)
     # `_finish` squares the error, provided that p has a bounded second derivative.
-    tolerance = where(bend <= 0.5, 1e-9, _ROUNDING)
+    tolerance = where(bend <= 0.5, 1e-12, _ROUNDING)
     threshold = repeat(0.0)
     while True:
         if not side_by_side:
-            store(scratch, (_SCORES, count), repeat(-np.inf))
+            store(tiles, (_SCORES, count), repeat(-np.inf))
         mass, slope, alive = repeat(0.0), repeat(0.0), repeat(0.0)
         for start in range(0, count, WIDTH):
-            lead = load(scratch, (_SCORES, start)) - peak - threshold
+            lead = load(tiles, (_SCORES, start)) - peak - threshold
             if alphas is None:
                 p = maximum(1.0 + lead, 0.0)
                 s = where(p > 0.0, 1.0, 0.0)
@@ -142,8 +136,8 @@ def _solve_gentle(
                 p = s * s
             else:
                 p, s = _bent_exp(lead, bend)
-            store(scratch, (_PROBABILITIES, start), p)
-            store(scratch, (_SLOPES, start), s)
+            store(tiles, (_PROBABILITIES, start), p)
+            store(tiles, (_SLOPES, start), s)
             mass += p
             slope += s
             alive += where(p > 0.0, 1.0, 0.0)
@@ -157,11 +151,11 @@ def _solve_gentle(
             step = -_bent_log(1.0 / mass, bend) * mass / slope
         moving = chosen & (step > tolerance * (1.0 + threshold))
         if not any_of(moving):
-            _finish(scratch, count, (mass - 1.0) / slope, chosen)
+            _finish(tiles, count, (mass - 1.0) / slope, chosen)
             return count
         if not side_by_side and count > max(WIDTH, 2 * total(alive)):
             margin = largest(threshold - 1.0 / bend)
-            count = keep_above(largest(peak), margin, scratch[_SCORES], positions, count)
+            count = keep_above(largest(peak), margin, tiles[_SCORES], positions, count)
         threshold = where(moving, threshold + step, threshold)
 
 
@@ -187,7 +181,7 @@ def _bent_log(x: Lanes, bend: Lanes) -> Lanes:
 
 @subroutine
 def _solve_steep(
-    scratch: np.ndarray,
+    tiles: np.ndarray,
     positions: np.ndarray,
     count: int,
     side_by_side: bool,
@@ -201,32 +195,32 @@ def _solve_steep(
     it. But given the lowest score in the support and its probability `least`, every other is
     `(bend * (x - lowest) + least ** bend) ** (1 / bend)`, which is convex in `least`.
     """
-    lowest, count = _lowest_in_support(scratch, positions, count, side_by_side, peak, bend, chosen)
+    lowest, count = _lowest_in_support(tiles, positions, count, side_by_side, peak, bend, chosen)
     root = 1.0 / bend
     least = repeat(1.0)
     while True:
         floor = _power(least, bend)
         mass, slope = repeat(0.0), repeat(0.0)
         for start in range(0, count, WIDTH):
-            lead = load(scratch, (_SCORES, start)) - lowest
+            lead = load(tiles, (_SCORES, start)) - lowest
             base = bend * lead + floor
             p = where(lead > 0.0, _power(base, root), where(lead == 0.0, least, 0.0))
             s = where(lead > 0.0, floor / base * (p / least), where(lead == 0.0, 1.0, 0.0))
-            store(scratch, (_PROBABILITIES, start), p)
-            store(scratch, (_SLOPES, start), s)
+            store(tiles, (_PROBABILITIES, start), p)
+            store(tiles, (_SLOPES, start), s)
             mass += p
             slope += s
         step = (row_total(mass, side_by_side) - 1.0) / row_total(slope, side_by_side)
         moving = chosen & (step > _ROUNDING) & (step < least)
         if not any_of(moving):
-            _finish(scratch, count, step, chosen)
+            _finish(tiles, count, step, chosen)
             return count
         least = where(moving, least - step, least)
 
 
 @inline
 def _lowest_in_support(
-    scratch: np.ndarray,
+    tiles: np.ndarray,
     positions: np.ndarray,
     count: int,
     side_by_side: bool,
@@ -239,14 +233,14 @@ def _lowest_in_support(
     lowest, low, high = peak, peak - root, peak
     while True:
         if not side_by_side:
-            store(scratch, (_SCORES, count), repeat(-np.inf))
+            store(tiles, (_SCORES, count), repeat(-np.inf))
         undecided = chosen & (low <= high)
         if not any_of(undecided):
             return lowest, count
         cut = low + 0.5 * (high - low)
         mass, below, above, met = repeat(0.0), repeat(-np.inf), repeat(np.inf), repeat(np.inf)
         for start in range(0, count, WIDTH):
-            x = load(scratch, (_SCORES, start))
+            x = load(tiles, (_SCORES, start))
             mass += where(x > cut, _power(bend * (x - cut), root), 0.0)
             below = where(x < cut, maximum(x, below), below)
             above = where(x > cut, minimum(x, above), above)
@@ -256,7 +250,7 @@ def _lowest_in_support(
         high = where(undecided & fits, row_largest(below, side_by_side), high)
         low = where(undecided & ~fits, -row_largest(-above, side_by_side), low)
         if not side_by_side and count > WIDTH and not any_of(fits):
-            count = keep_above(largest(cut), 0.0, scratch[_SCORES], positions, count)
+            count = keep_above(largest(cut), 0.0, tiles[_SCORES], positions, count)
 
 
 @subroutine
@@ -265,12 +259,12 @@ def _power(base: Lanes, exponent: Lanes) -> Lanes:
 
 
 @inline
-def _finish(scratch: np.ndarray, count: int, step: Lanes, chosen: Mask) -> None:
+def _finish(tiles: np.ndarray, count: int, step: Lanes, chosen: Mask) -> None:
     """Take the last Newton step on the probabilities, where rounding can't swallow it."""
     for start in range(0, count, WIDTH):
-        p = load(scratch, (_PROBABILITIES, start)) - step * load(scratch, (_SLOPES, start))
+        p = load(tiles, (_PROBABILITIES, start)) - step * load(tiles, (_SLOPES, start))
         store(
-            scratch,
+            tiles,
             (_RESULT, start),
-            where(chosen, maximum(p, 0.0), load(scratch, (_RESULT, start))),
+            where(chosen, maximum(p, 0.0), load(tiles, (_RESULT, start))),
         )

@@ -9,9 +9,17 @@ import numpy as np
 
 from pymc_simplex._kernels.elementary import exp, log, polynomial
 from pymc_simplex._kernels.jit import inline, kernel, subroutine
-from pymc_simplex._kernels.lanes import WIDTH, Lanes, load, minimum, store, where
+from pymc_simplex._kernels.lanes import WIDTH, Lanes, load, minimum, repeat, store, total, where
 from pymc_simplex._kernels.rows import as_rows, shaped_like
-from pymc_simplex._kernels.tiles import gather_above
+from pymc_simplex._kernels.tiles import (
+    gather_above,
+    gather_short,
+    new_tiles,
+    row_total,
+    row_values,
+    scatter_long,
+    scatter_short,
+)
 
 #: The series of `(exp(y) - 1 - y) / y ** 2`, highest power first, and how far to trust it.
 REMAINDER_SERIES = tuple(1 / math.factorial(power) for power in range(12, 1, -1))
@@ -19,7 +27,8 @@ SERIES_RADIUS = 0.25
 #: Slopes are capped this far below overflow, in logarithms, so that they can be summed.
 LOG_HEADROOM = 30.0
 _LARGEST_LOG_SLOPE = math.log(np.finfo(np.float64).max) - LOG_HEADROOM
-_ENTRIES_AT_ONCE = 2048
+# The tiles. The first holds the probabilities until their slopes replace them.
+_SLOPES, _DRIFTS, _COTANGENTS = range(3)
 
 
 @kernel
@@ -63,30 +72,69 @@ def _pull_back(
     p: np.ndarray, alphas: np.ndarray, cotangent: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     n_rows, length = p.shape
-    in_x, in_alpha = np.empty(p.shape), np.empty(alphas.shape)
-    # The supports of several rows are packed end to end, so that short ones fill the lanes too.
-    height = max(1, min(n_rows, _ENTRIES_AT_ONCE // max(length, 1)))
-    slopes, drifts = np.empty(height * length + WIDTH), np.empty(height * length + WIDTH)
-    positions, ends = np.empty(height * length, np.intp), np.zeros(height + 1, np.intp)
+    in_x, in_alpha = np.empty(p.shape), np.zeros(alphas.shape)
+    side_by_side, tiles, positions = new_tiles(3, n_rows, length)
+    probabilities, values = tiles[_SLOPES], tiles[_COTANGENTS]
 
-    for first in range(0, n_rows, height):
-        here = min(height, n_rows - first)
-        for i in range(here):
-            start = ends[i]
-            count = gather_above(p[first + i], 0.0, 0.0, slopes[start:], positions[start:])
-            ends[i + 1] = start + count
-            drifts[start : start + count].fill(alphas[first + i, 0] - 1.0)
-        # Until here, the two arrays held each entry's probability and its alpha - 1.
-        for start in range(0, ends[here], WIDTH):
-            slope, drift = _sensitivities(load(slopes, start), load(drifts, start))
-            store(slopes, start, slope)
-            store(drifts, start, drift)
-        for i in range(here):
-            row, support = first + i, slice(ends[i], ends[i + 1])
-            in_alpha[row, 0] = _pull_back_row(
-                slopes[support], drifts[support], positions[support], cotangent[row], in_x[row]
-            )
+    for first in range(0, n_rows if length else 0, WIDTH if side_by_side else 1):
+        bend = row_values(alphas, first, side_by_side, values) - 1.0
+        if side_by_side:
+            count = length * WIDTH
+            gather_short(p, first, probabilities)
+            gather_short(cotangent, first, values)
+        else:
+            count = gather_above(p[first], 0.0, 0.0, probabilities, positions)
+            store(probabilities, count, repeat(0.0))
+            for i in range(count):
+                values[i] = cotangent[first, np.uintp(positions[i])]
+
+        in_alphas = _pull_back_tile(tiles, count, side_by_side, bend)
+
+        if side_by_side:
+            scatter_short(values, first, in_x)
+            store(values, 0, in_alphas)
+            scatter_short(values, first, in_alpha)
+        elif count:
+            scatter_long(values, positions, count, in_x[first])
+            in_alpha[first, 0] = total(in_alphas)
+        else:
+            in_x[first].fill(np.nan)
+            in_alpha[first, 0] = np.nan
     return in_x, in_alpha
+
+
+@inline
+def _pull_back_tile(tiles: np.ndarray, count: int, side_by_side: bool, bend: Lanes) -> Lanes:
+    """Turn the cotangents into the gradient in `x`. Return each lane's share of that in alpha."""
+    weight = repeat(0.0)
+    for start in range(0, count, WIDTH):
+        p = load(tiles, (_SLOPES, start))
+        slope, drift = _sensitivities(p, bend)
+        slope = where(p > 0.0, slope, p)
+        store(tiles, (_SLOPES, start), slope)
+        store(tiles, (_DRIFTS, start), where(p > 0.0, drift, p))
+        store(tiles, (_COTANGENTS, start), where(p > 0.0, load(tiles, (_COTANGENTS, start)), 0.0))
+        weight += slope
+    weight = row_total(weight, side_by_side)
+
+    anchor = repeat(0.0)
+    for start in range(0, count, WIDTH):
+        dominant = load(tiles, (_SLOPES, start)) > 0.5 * weight
+        anchor += where(dominant, load(tiles, (_COTANGENTS, start)), 0.0)
+    anchor = row_total(anchor, side_by_side)
+
+    mean = repeat(0.0)
+    for start in range(0, count, WIDTH):
+        mean += load(tiles, (_SLOPES, start)) * (load(tiles, (_COTANGENTS, start)) - anchor)
+    mean = row_total(mean, side_by_side) / weight
+
+    in_alphas = repeat(0.0)
+    for start in range(0, count, WIDTH):
+        slope = load(tiles, (_SLOPES, start))
+        centred = where(slope == 0.0, 0.0, load(tiles, (_COTANGENTS, start)) - anchor - mean)
+        store(tiles, (_COTANGENTS, start), slope * centred)
+        in_alphas += load(tiles, (_DRIFTS, start)) * centred
+    return in_alphas
 
 
 @inline
@@ -98,33 +146,3 @@ def _sensitivities(p: Lanes, bend: Lanes) -> tuple[Lanes, Lanes]:
     near = -p * log_p * log_p * polynomial(REMAINDER_SERIES, y)
     far = (p * (1.0 + y) - where(bend < 0.5, slope, 0.0)) / (bend * bend)
     return slope, where((bend < 0.5) & (y < SERIES_RADIUS), near, far)
-
-
-@inline
-def _pull_back_row(
-    slopes: np.ndarray,
-    drifts: np.ndarray,
-    positions: np.ndarray,
-    cotangent: np.ndarray,
-    in_x: np.ndarray,
-) -> float:
-    """Fill one row of the gradient in `x`, and return the gradient in its alpha."""
-    if len(slopes) == 0:
-        in_x.fill(np.nan)
-        return np.nan if len(in_x) else 0.0
-    steepest, anchor = 0.0, 0.0
-    for i in range(len(slopes)):
-        g = cotangent[np.uintp(positions[i])]
-        anchor = g if slopes[i] > steepest else anchor
-        steepest = max(slopes[i], steepest)
-    weighted, weight = 0.0, 0.0
-    for i in range(len(slopes)):
-        weighted += slopes[i] * (cotangent[np.uintp(positions[i])] - anchor)
-        weight += slopes[i]
-    mean, in_alpha = weighted / weight, 0.0
-    in_x.fill(0.0)
-    for i in range(len(slopes)):
-        centred = cotangent[np.uintp(positions[i])] - anchor - mean
-        in_x[np.uintp(positions[i])] = slopes[i] * centred
-        in_alpha += drifts[i] * centred
-    return in_alpha

@@ -19,6 +19,25 @@ from pymc_simplex._kernels.lanes import (
     where,
 )
 
+_LONGEST_SHORT_ROW = 64
+
+
+@inline
+def new_tiles(number: int, n_rows: int, length: int) -> tuple[bool, np.ndarray, np.ndarray]:
+    """Decide whether rows go side by side, and allocate tiles and a long row's positions."""
+    side_by_side = length <= min(_LONGEST_SHORT_ROW, 4 * n_rows)
+    tiles = np.empty((number, max(length, 1) * WIDTH if side_by_side else length + WIDTH))
+    return side_by_side, tiles, np.empty(length, np.intp)
+
+
+@inline
+def row_values(column: np.ndarray, first: int, side_by_side: bool, spare: np.ndarray) -> Lanes:
+    """Give each lane the value that a column has for its row, overwriting a spare tile."""
+    if not side_by_side:
+        return repeat(column[first, 0])
+    gather_short(column, first, spare)
+    return load(spare, 0)
+
 
 @inline
 def row_total(x: Lanes, side_by_side: bool) -> Lanes:
@@ -96,3 +115,11 @@ def keep_above(
         tile[np.uintp(kept)], positions[np.uintp(kept)] = x, positions[i]
         kept += x - origin > margin
     return kept
+
+
+@inline
+def scatter_long(tile: np.ndarray, positions: np.ndarray, count: int, row: np.ndarray) -> None:
+    """Undo `gather_above`, with zeros for the entries that it left out."""
+    row.fill(0.0)
+    for i in range(count):
+        row[np.uintp(positions[i])] = tile[i]
