@@ -35,7 +35,7 @@ def read_column(table: Array, column: int, start: int, count: int, block: Array,
 def normalise(terms: Array, lines: int, count: int, log_sums: Array) -> None:
     """Turn the first `lines` lines of log terms into shares, and put their log sums in a line.
 
-    A row whose terms are all `-inf`, or include a NaN, gets no shares and a log sum of `-inf`.
+    A row whose log sum is not finite gets no shares. A NaN term makes the log sum `-inf`.
     """
     for at in range(0, count, WIDTH):
         peak = repeat(-np.inf)
@@ -50,7 +50,8 @@ def normalise(terms: Array, lines: int, count: int, log_sums: Array) -> None:
         reciprocal = 1.0 / mass
         for k in range(lines):
             store(terms, (k, at), where(possible, load(terms, (k, at)) * reciprocal, 0.0))
-        store(log_sums, (0, at), where(possible, peak + log(mass), -np.inf))
+        otherwise = where(peak == np.inf, np.inf, -np.inf)
+        store(log_sums, (0, at), where(possible, peak + log(mass), otherwise))
 
 
 @kernel

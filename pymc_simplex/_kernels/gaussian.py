@@ -1,9 +1,9 @@
-"""Gaussian log densities and moments of a block of rows."""
+"""Gaussian log densities of a block of rows."""
 
 import math
 
-from pymc_simplex._kernels.jit import subroutine
-from pymc_simplex._kernels.lanes import WIDTH, load, repeat, store, total
+from pymc_simplex._kernels.jit import inline, subroutine
+from pymc_simplex._kernels.lanes import WIDTH, Lanes, load, repeat, store
 from pymc_simplex._kernels.linalg import Array, cholesky, invert_lower
 
 
@@ -21,6 +21,15 @@ def whiten(cov: Array, whitener: Array) -> float:
     return -log_determinant - len(cov) * math.log(2 * math.pi) / 2
 
 
+@inline
+def _white(points: Array, at: int, mean: Array, whitener: Array, i: int) -> Lanes:
+    white = repeat(0.0)
+    for j in range(i + 1):
+        # Subtracting first keeps the digits of data far from the origin.
+        white += whitener[i, j] * (load(points, (j, at)) - mean[j])
+    return white
+
+
 @subroutine
 def log_densities(
     points: Array, count: int, mean: Array, whitener: Array, log_peak: float, out: Array, line: int
@@ -29,10 +38,7 @@ def log_densities(
     for at in range(0, count, WIDTH):
         square = repeat(0.0)
         for i in range(len(mean)):
-            white = repeat(0.0)
-            for j in range(i + 1):
-                # Subtracting first keeps the digits of data far from the origin.
-                white += whitener[i, j] * (load(points, (j, at)) - mean[j])
+            white = _white(points, at, mean, whitener, i)
             square += white * white
         store(out, (line, at), log_peak - 0.5 * square)
 
@@ -51,11 +57,8 @@ def unit_log_densities(
 
 
 @subroutine
-def moment(
-    weights: Array, line: int, points: Array, feature: int, centre: float, count: int
-) -> float:
-    """Sum `weights[line] * (points[feature] - centre)`. The weights must be zero past `count`."""
-    running = repeat(0.0)
+def whiten_points(points: Array, count: int, origin: Array, whitener: Array) -> None:
+    """Replace each point with `whitener (point - origin)`."""
     for at in range(0, count, WIDTH):
-        running += load(weights, (line, at)) * (load(points, (feature, at)) - centre)
-    return total(running)
+        for i in range(len(origin) - 1, -1, -1):
+            store(points, (i, at), _white(points, at, origin, whitener, i))

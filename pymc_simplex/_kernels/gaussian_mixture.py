@@ -5,26 +5,23 @@ import math
 import numpy as np
 
 from pymc_simplex._kernels.blocks import BLOCK, new_block, normalise, read_column
-from pymc_simplex._kernels.elementary import log
-from pymc_simplex._kernels.gaussian import log_densities, moment, unit_log_densities, whiten
-from pymc_simplex._kernels.jit import kernel, subroutine
-from pymc_simplex._kernels.lanes import (
-    WIDTH,
-    lane_numbers,
-    load,
-    maximum,
-    repeat,
-    store,
-    total,
-    where,
+from pymc_simplex._kernels.gaussian import log_densities, unit_log_densities, whiten, whiten_points
+from pymc_simplex._kernels.gaussian_gradient import (
+    add_moments,
+    add_row_gradients,
+    fill_cov_gradient,
+    fill_slope,
+    pulls_to_all,
+    pulls_to_one,
 )
+from pymc_simplex._kernels.jit import kernel, subroutine
+from pymc_simplex._kernels.lanes import WIDTH, lane_numbers, load, repeat, store, total, where
 from pymc_simplex._kernels.linalg import Array
+from pymc_simplex._kernels.mixing_weights import add_log_weights, on_simplex, switched_on
 
-# How far weights may stray from the simplex, as in `pm.Mixture`.
-WEIGHT_TOLERANCE = 1e-5
 # The results, by position. Bit `i` of `wanted` asks for result `i`; others may be left unfilled.
 ROWS, TOTAL, D_X, D_W, D_MEAN, D_COV = range(6)
-# Whitening the data once, about one mean, loses digits of means that are further apart than this
+# Whitening the data once, about one mean, loses digits of means that are further from it than this
 # many standard deviations.
 _WIDEST_SHARED_FRAME = 1e3
 
@@ -52,111 +49,48 @@ def new_results(x: Array, w: Array, mean: Array, cov: Array, scale: Array, wante
 
 
 @subroutine
-def on_simplex(w: Array) -> bool:
-    """Tell whether every row of `w` is a probability vector, up to rounding."""
-    valid = True
-    for row in range(len(w)):
-        mass = 0.0
-        for k in range(w.shape[1]):
-            mass += w[row, k]
-            valid &= w[row, k] >= -WEIGHT_TOLERANCE
-        valid &= abs(mass - 1) <= WEIGHT_TOLERANCE
-    return valid
+def _choose_frame(mean: Array, on: np.ndarray, whiteners: Array, centres: Array) -> bool:
+    """Tell whether the rows can be whitened once for all components, and fill in their centres.
 
-
-@subroutine
-def _switched_on(w: Array) -> np.ndarray:
-    """List the components to which some row gives weight."""
-    on, n_on = np.empty(w.shape[1], np.intp), 0
-    for k in range(w.shape[1]):
-        for row in range(len(w)):
-            if w[row, k] > 0:
-                on[n_on] = k
-                n_on += 1
-                break
-    return on[:n_on]
-
-
-@subroutine
-def _whiten_means(mean: Array, on: np.ndarray, whitener: Array, white_mean: Array) -> bool:
-    """Whiten the means about the first that is on, and tell whether all stay near it."""
-    near = True
-    for k in on:
-        for i in range(len(whitener)):
+    The centres are the means that are on, whitened about the first of them if so.
+    """
+    is_white = len(whiteners) == 1
+    for line in range(len(on) if is_white else 0):
+        for i in range(mean.shape[1]):
             white = 0.0
             for j in range(i + 1):
-                white += whitener[i, j] * (mean[k, j] - mean[on[0], j])
-            white_mean[k, i] = white
-            near &= abs(white) < _WIDEST_SHARED_FRAME
-    return near
+                white += whiteners[0, i, j] * (mean[on[line], j] - mean[on[0], j])
+            centres[line, i] = white
+            is_white &= abs(white) < _WIDEST_SHARED_FRAME
+    for line in range(0 if is_white else len(on)):
+        for i in range(mean.shape[1]):
+            centres[line, i] = mean[on[line], i]
+    return is_white
 
 
 @subroutine
-def _whiten_points(points: Array, count: int, centre: Array, whitener: Array) -> None:
+def _scaled_total(log_sums: Array, scale: Array, start: int, count: int, scales: Array) -> float:
+    """Fill `scales` for a block, with zeros past `count`, and return its scaled log-likelihood."""
+    for row in range(count if len(scale) > 1 else 0):
+        scales[0, row] = scale[np.uintp(start + row)]
+    running = repeat(0.0)
     for at in range(0, count, WIDTH):
-        for i in range(len(centre) - 1, -1, -1):
-            white = repeat(0.0)
-            for j in range(i + 1):
-                white += whitener[i, j] * (load(points, (j, at)) - centre[j])
-            store(points, (i, at), white)
+        given = load(scales, (0, at)) if len(scale) > 1 else repeat(scale[0])
+        factor = where(lane_numbers() < count - at, given, 0.0)
+        store(scales, (0, at), factor)
+        running += where(factor != 0.0, factor * load(log_sums, (0, at)), 0.0)
+    return total(running)
 
 
 @subroutine
-def _add_pull(
-    deviations: Array, count: int, whitener: Array, is_white: bool, d_x: Array, start: int
-) -> None:
-    """Subtract `precision @ deviation` from each row's gradient."""
-    for i in range(len(whitener)):
-        for j in range(len(whitener)):
-            factor = _to_gradient(whitener, is_white, i, j)
-            for row in range(count):
-                d_x[np.uintp(start + row), i] -= factor * deviations[j, row]
-
-
-@subroutine
-def _to_gradient(whitener: Array, is_white: bool, i: int, j: int) -> float:
-    """Return an entry of the matrix that takes a deviation to a gradient in the mean.
-
-    That is the precision, or the transposed whitener for a deviation that is already whitened.
-    """
-    if is_white:
-        return whitener[j, i]
-    entry = 0.0
-    for k in range(max(i, j), len(whitener)):
-        entry += whitener[k, i] * whitener[k, j]
-    return entry
-
-
-@subroutine
-def _mean_gradient(whitener: Array, is_white: bool, moments: Array) -> None:
-    """Turn a sum of deviations into the gradient in the mean, in place."""
-    if not is_white:
-        for i in range(len(moments) - 1, -1, -1):
-            moments[i] *= whitener[i, i]
-            for j in range(i):
-                moments[i] += whitener[i, j] * moments[j]
-    for i in range(len(moments)):
-        moments[i] *= whitener[i, i]
-        for j in range(i + 1, len(moments)):
-            moments[i] += whitener[j, i] * moments[j]
-
-
-@subroutine
-def _cov_gradient(whitener: Array, is_white: bool, mass: float, scatter: Array) -> None:
-    """Turn the lower triangle of a scatter matrix into the gradient in the covariance, in place."""
-    size = len(scatter)
-    for i in range(size):
-        for j in range(i):
-            scatter[j, i] = scatter[i, j]
-    for _ in range(2):
-        for i in range(size):
-            _mean_gradient(whitener, is_white, scatter[i])
-        for i in range(size):
-            for j in range(i):
-                scatter[j, i], scatter[i, j] = scatter[i, j], scatter[j, i]
-    for i in range(size):
-        for j in range(size):
-            scatter[i, j] = (scatter[i, j] - mass * _to_gradient(whitener, False, i, j)) / 2
+def _scale_shares(shares: Array, line: int, scales: Array, count: int) -> float:
+    """Scale a line of shares, and return its sum."""
+    running = repeat(0.0)
+    for at in range(0, count, WIDTH):
+        share = load(shares, (line, at)) * load(scales, (0, at))
+        store(shares, (line, at), share)
+        running += share
+    return total(running)
 
 
 @kernel
@@ -172,111 +106,79 @@ def gaussian_mixture(
     results = new_results(x, w, mean, cov, scale, wanted)
     rows, log_likelihood, d_x, d_w, d_mean, d_cov = results
     n_rows, n_features = x.shape
-    wants_x, wants_cov = wanted >> D_X & 1, wanted >> D_COV & 1
+    wants_pulls = wanted & (1 << D_X | 1 << D_COV)
 
-    whiteners, log_peaks = np.empty(cov.shape), np.empty(len(cov))
+    whiteners, log_peaks = np.zeros(cov.shape), np.zeros(len(cov))
     valid = on_simplex(w)
     for c in range(len(cov)):
         log_peaks[c] = whiten(cov[c], whiteners[c])
         valid &= math.isfinite(log_peaks[c])
     if n_rows == 0 or not valid:
-        rows.fill(-np.inf)
+        for row in range(len(rows)):
+            rows[row] = -np.inf
         log_likelihood[()] = -np.inf if n_rows else 0.0
         return results
 
-    # With one covariance, whiten each row once rather than once for each component.
-    on, centres = _switched_on(w), np.empty(mean.shape)
-    is_white = len(cov) == 1 and _whiten_means(mean, on, whiteners[0], centres)
-    origin = np.empty(n_features)
-    for i in range(n_features):
-        origin[i] = mean[on[0], i]
-        if not is_white:
-            for k in on:
-                centres[k, i] = mean[k, i]
-    offsets, masses = np.empty(len(on)), np.zeros(len(cov))
-    for line, k in enumerate(on):
-        offsets[line] = log_peaks[k % len(cov)] + (math.log(w[0, k]) if len(w) == 1 else 0.0)
+    on = switched_on(w)
+    centres, pull_sums = np.zeros((len(on), n_features)), np.zeros((len(on), n_features))
+    is_white = _choose_frame(mean, on, whiteners, centres)
+    precisions, slopes, masses = np.zeros(cov.shape), np.zeros(cov.shape), np.zeros(len(cov))
+    for c in range(len(cov)):
+        fill_slope(whiteners[c], is_white, precisions[c], slopes[c])
+    offsets = np.zeros(len(on))
+    for line in range(len(on)):
+        log_weight = math.log(w[0, on[line]]) if len(w) == 1 else 0.0
+        offsets[line] = log_peaks[on[line] % len(cov)] + log_weight
 
-    points, deviations, shares = new_block(n_features), new_block(n_features), new_block(len(on))
-    log_sums, scales = new_block(1), new_block(1)
+    points, pulls, shares = new_block(n_features), new_block(n_features), new_block(len(on))
+    log_sums, scales = new_block(np.intp(1)), new_block(np.intp(1))
     for start in range(0, n_rows, BLOCK):
         count = min(BLOCK, n_rows - start)
         for i in range(n_features):
             read_column(x, i, start, count, points, i)
         if is_white:
-            _whiten_points(points, count, origin, whiteners[0])
-        for line, k in enumerate(on):
+            whiten_points(points, count, mean[on[0]], whiteners[0])
+        for line in range(len(on)):
             if is_white:
-                unit_log_densities(points, count, centres[k], offsets[line], shares, line)
+                unit_log_densities(points, count, centres[line], offsets[line], shares, line)
             else:
-                whitener = whiteners[k % len(cov)]
-                log_densities(points, count, centres[k], whitener, offsets[line], shares, line)
-            if len(w) > 1:
-                read_column(w, k, start, count, log_sums, 0)
-                for at in range(0, count, WIDTH):
-                    log_weight = log(maximum(load(log_sums, (0, at)), 0.0))
-                    store(shares, (line, at), load(shares, (line, at)) + log_weight)
+                whitener = whiteners[on[line] % len(cov)]
+                log_densities(points, count, centres[line], whitener, offsets[line], shares, line)
+        if len(w) > 1:
+            add_log_weights(w, on, start, count, shares, log_sums)
         normalise(shares, len(on), count, log_sums)
         for row in range(count if len(rows) else 0):
             rows[np.uintp(start + row)] = log_sums[0, row]
+        log_likelihood[()] += _scaled_total(log_sums, scale, start, count, scales)
 
-        for row in range(count if len(scale) > 1 else 0):
-            scales[0, row] = scale[start + row]
-        running = repeat(0.0)
-        for at in range(0, count, WIDTH):
-            given = load(scales, (0, at)) if len(scale) > 1 else repeat(scale[0])
-            factor = where(lane_numbers() < count - at, given, 0.0)
-            store(scales, (0, at), factor)
-            running += where(factor != 0.0, factor * load(log_sums, (0, at)), 0.0)
-        log_likelihood[()] += total(running)
-        if wanted >> D_X == 0:
-            continue
-
-        for line, k in enumerate(on):
+        for line in range(len(on) if wanted >> D_X else 0):
+            k, mass = on[line], _scale_shares(shares, line, scales, count)
             c = k % len(cov)
-            running = repeat(0.0)
-            for at in range(0, count, WIDTH):
-                share = load(shares, (line, at)) * load(scales, (0, at))
-                store(shares, (line, at), share)
-                running += share
-            mass = total(running)
             masses[c] += mass
             if len(w) == 1:
                 d_w[0, k] += mass / w[0, k]
+            for row in range(count if len(w) > 1 else 0):
+                weight = w[start + row, k]
+                d_w[start + row, k] = shares[line, row] / weight if weight > 0 else 0.0
+            add_moments(shares, line, points, centres[line], count, pull_sums[line])
+            if not wants_pulls or (is_white and line < len(on) - 1):
+                continue
+            if is_white:  # One scatter serves all the components. It is taken about the first.
+                pulls_to_all(shares, scales, points, centres, count, pulls)
             else:
-                for row in range(count):
-                    weight = w[start + row, k]
-                    d_w[start + row, k] = shares[line, row] / weight if weight > 0 else 0.0
+                pulls_to_one(shares, line, points, centres[line], count, pulls)
             for i in range(n_features):
-                d_mean[k, i] += moment(shares, line, points, i, centres[k, i], count)
-            if not is_white and (wants_x or wants_cov):
-                for i in range(n_features):
-                    for at in range(0, count, WIDTH):
-                        deviation = load(points, (i, at)) - centres[k, i]
-                        store(deviations, (i, at), load(shares, (line, at)) * deviation)
-                    for j in range(i + 1):
-                        d_cov[c, i, j] += moment(deviations, i, points, j, centres[k, j], count)
-                if wants_x:
-                    _add_pull(deviations, count, whiteners[c], False, d_x, start)
-        if is_white and (wants_x or wants_cov):
-            for i in range(n_features):
-                for at in range(0, count, WIDTH):
-                    deviation = load(scales, (0, at)) * load(points, (i, at))
-                    for line in range(len(on)):
-                        deviation -= load(shares, (line, at)) * centres[on[line], i]
-                    store(deviations, (i, at), deviation)
-                for j in range(i + 1):
-                    d_cov[0, i, j] += moment(deviations, i, points, j, 0.0, count)
-            if wants_x:
-                _add_pull(deviations, count, whiteners[0], True, d_x, start)
+                centre = centres[0 if is_white else line][: i + 1]
+                add_moments(pulls, i, points, centre, count, d_cov[c, i])
+            if len(d_x):
+                add_row_gradients(slopes[c], pulls, start, count, d_x)
 
-    for k in on:
-        if is_white:
-            # The scatter was taken about the origin on one side; move it to the means.
-            for i in range(n_features):
-                for j in range(i + 1):
-                    d_cov[0, i, j] -= d_mean[k, i] * centres[k, j]
-        _mean_gradient(whiteners[k % len(cov)], is_white, d_mean[k])
-    for c in range(len(cov) if wants_cov else 0):
-        _cov_gradient(whiteners[c], is_white, masses[c], d_cov[c])
+    for line in range(len(on)):
+        for i in range(n_features):
+            for j in range(n_features):
+                d_mean[on[line], i] += slopes[on[line] % len(cov), i, j] * pull_sums[line, j]
+                if is_white:  # Move the scatter from the first centre to this one.
+                    d_cov[0, i, j] -= pull_sums[line, i] * centres[line, j]
+    for c in range(len(cov) if wants_pulls else 0):
+        fill_cov_gradient(slopes[c], precisions[c], masses[c], d_cov[c], whiteners[c])
     return results

@@ -5,18 +5,44 @@ return has the components along its first axis.
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions.custom import CustomDistRV
 from pymc.distributions.dist_math import check_parameters
 from pymc.distributions.multivariate import PrecisionMvNormalRV
+from pymc.logprob.utils import CheckParameterValue
+from pytensor.graph import Apply, ancestors
 from pytensor.graph.basic import equal_computations
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.basic import MvNormalRV, NormalRV
+from pytensor.tensor.random.op import RandomVariable
 
 from pymc_simplex._mixture.gaussian import gaussian_logp, is_complete
 
 type Components = Sequence[TensorVariable]
+
+
+def component_count(components: Components) -> TensorVariable:
+    """Return K."""
+    if len(components) > 1:
+        return pt.constant(len(components), dtype="int64")
+    return components[0].shape[-components[0].owner.op.ndim_supp - 1]
+
+
+def as_rows(components: Components, value: TensorVariable) -> TensorVariable:
+    """Give the value of a scalar mixture an axis of one feature."""
+    return value if components[0].owner.op.ndim_supp else value[..., None]
+
+
+def _stack(given: Sequence[TensorVariable], core_ndim: int) -> TensorVariable:
+    """Gather one parameter of all the components. If they share it, the first axis has length 1."""
+    if len(given) == 1:
+        return pt.moveaxis(pt.atleast_Nd(given[0], n=core_ndim + 1), -core_ndim - 1, 0)
+    if all(equal_computations([given[0]], [other]) for other in given[1:]):
+        return given[0][None]
+    return pt.stack(pt.broadcast_arrays(*given))
 
 
 def _mean_and_cov(component: TensorVariable) -> tuple[TensorVariable, TensorVariable] | None:
@@ -32,20 +58,6 @@ def _mean_and_cov(component: TensorVariable) -> tuple[TensorVariable, TensorVari
     return None
 
 
-def stack_parameter(given: Sequence[TensorVariable], core_ndim: int) -> TensorVariable:
-    """Gather one parameter of all the components. If they share it, the first axis has length 1."""
-    if len(given) == 1:
-        return pt.moveaxis(pt.atleast_Nd(given[0], n=core_ndim + 1), -core_ndim - 1, 0)
-    if all(equal_computations([given[0]], [other]) for other in given[1:]):
-        return given[0][None]
-    return pt.stack(pt.broadcast_arrays(*given))
-
-
-def align(parameter: TensorVariable, ndim: int) -> TensorVariable:
-    """Insert axes after the first, so that the others line up with those of a value."""
-    return pt.expand_dims(parameter, tuple(range(1, 1 + ndim - parameter.ndim)))
-
-
 def gaussian_parameters(components: Components) -> tuple[TensorVariable, TensorVariable] | None:
     """Return means (K or 1, ..., D) and covariances (K or 1, ..., D, D), or None if not Gaussian.
 
@@ -55,17 +67,47 @@ def gaussian_parameters(components: Components) -> tuple[TensorVariable, TensorV
     if len(parameters) < len(components):
         return None
     means, covs = zip(*parameters, strict=True)
-    mean, cov = stack_parameter(means, 1), stack_parameter(covs, 2)
+    mean, cov = _stack(means, 1), _stack(covs, 2)
     if all(mean.type.broadcastable[1:-1] + cov.type.broadcastable[1:-2]):
-        return mean.squeeze(tuple(range(1, mean.ndim - 1))), cov.squeeze(
-            tuple(range(1, cov.ndim - 2))
-        )
+        return mean.dimshuffle(0, mean.ndim - 1), cov.dimshuffle(0, cov.ndim - 2, cov.ndim - 1)
     return mean, cov
 
 
-def as_rows(components: Components, value: TensorVariable) -> TensorVariable:
-    """Give the value of a scalar mixture an axis of one feature."""
-    return value if components[0].owner.op.ndim_supp else value[..., None]
+def _family_parameters(components: Components) -> list[TensorVariable] | None:
+    """Return the stacked parameters, if the components are of one family that broadcasts."""
+    op = components[0].owner.op
+    # A custom logp may count on the order of the axes, and vectors in a list may differ in length.
+    if not isinstance(op, RandomVariable) or isinstance(op, CustomDistRV):
+        return None
+    if len(components) > 1 and (any(op.ndims_params) or any(c.owner.op != op for c in components)):
+        return None
+    by_parameter = zip(*(op.dist_params(each.owner) for each in components), strict=True)
+    return list(map(_stack, by_parameter, op.ndims_params))
+
+
+def _align(
+    parameters: Sequence[TensorVariable], core_ndims: Sequence[int], value_batch_ndim: int
+) -> list[TensorVariable]:
+    """Insert axes after the components', so that the others line up with those of a value."""
+    ranks = [p.ndim - 1 - core for p, core in zip(parameters, core_ndims, strict=True)]
+    return [
+        pt.expand_dims(parameter, tuple(range(1, 1 + max(value_batch_ndim, *ranks) - rank)))
+        for parameter, rank in zip(parameters, ranks, strict=True)
+    ]
+
+
+def _gaussian_logps(x: TensorVariable, *parameters: TensorVariable) -> TensorVariable:
+    mean, cov = _align(parameters, (1, 2), x.ndim - 1)
+    logps, definite = gaussian_logp(x, mean, cov, is_complete(x))
+    return check_parameters(logps, definite, msg="sigma > 0, posdef covariance")
+
+
+def _family_logps(
+    node: Apply, value: TensorVariable, *parameters: TensorVariable
+) -> TensorVariable:
+    aligned = _align(parameters, node.op.ndims_params, value.ndim - node.op.ndim_supp)
+    family = node.op.make_node(node.inputs[0], None, *aligned).default_output()
+    return pm.logp(family, pt.atleast_Nd(value, n=family.ndim))
 
 
 def each_component(
@@ -78,11 +120,29 @@ def each_component(
     return pt.moveaxis(function(components[0], value), -1, 0)
 
 
-def component_logps(components: Components, value: TensorVariable) -> TensorVariable:
-    """Return each component's log density at `value`. Gaussians marginalise NaN features."""
-    if (parameters := gaussian_parameters(components)) is None:
-        return each_component(pm.logp, components, value)
-    (mean, cov), x = parameters, as_rows(components, value)
-    ndim = max(x.ndim + 1, mean.ndim, cov.ndim - 1)
-    logps, definite = gaussian_logp(x, align(mean, ndim), align(cov, ndim + 1), is_complete(x))
-    return check_parameters(logps, definite, msg="sigma > 0, posdef covariance")
+def component_logps(
+    components: Components, value: TensorVariable, chosen: TensorVariable | None = None
+) -> TensorVariable:
+    """Return the log density at `value` of every component, or of those at the `chosen` positions.
+
+    Gaussians marginalise NaN features. If all the components are the same, one stands for them.
+    """
+
+    def choose(stacked: TensorVariable) -> TensorVariable:
+        return stacked if chosen is None or stacked.type.broadcastable[0] else stacked[chosen]
+
+    parameters: Sequence[TensorVariable] | None
+    if parameters := gaussian_parameters(components):
+        logps = partial(_gaussian_logps, as_rows(components, value))
+    elif parameters := _family_parameters(components):
+        logps = partial(_family_logps, components[0].owner, value)
+    else:
+        return choose(each_component(pm.logp, components, value))
+
+    result = logps(*map(choose, parameters))
+    if chosen is not None:
+        # Invalid parameters must be refused whether or not their component is chosen.
+        for variable in ancestors([logps(*parameters)], blockers=[value, *parameters]):
+            if variable.owner and isinstance(variable.owner.op, CheckParameterValue):
+                result = variable.owner.op(result, *variable.owner.inputs[1:])
+    return result

@@ -11,7 +11,7 @@ from pytensor.tensor import TensorVariable
 
 from pymc_simplex._kernel_op import KernelOp
 from pymc_simplex._kernels.blocks import log_sum_and_shares
-from pymc_simplex._kernels.gaussian_mixture import WEIGHT_TOLERANCE
+from pymc_simplex._kernels.mixing_weights import WEIGHT_TOLERANCE, switched_on
 
 
 def on_simplex(w: TensorVariable) -> TensorVariable:
@@ -23,6 +23,25 @@ def log_weights(w: TensorVariable) -> TensorVariable:
     """Take the log of weights, with a gradient of zero, not NaN, where they are zero."""
     on = w > 0
     return pt.where(on, pt.log(pt.where(on, w, 1)), -np.inf)
+
+
+class SwitchedOn(KernelOp):
+    """Positions along the last axis that include every component with any weight.
+
+    The kernel lists no others. JAX needs shapes that are fixed, so the definition lists them all.
+    """
+
+    kernel = staticmethod(switched_on)
+
+    def make_node(self, w: TensorVariable) -> Apply:
+        table = pt.atleast_2d(w) if w.ndim <= 2 else w.reshape((w.shape[:-1].prod(), w.shape[-1]))
+        return Apply(self, [table.astype("float64")], [pt.lvector()])
+
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
+        return [[False]]
+
+    def definition(self, *inputs: TensorVariable) -> list[TensorVariable]:
+        return [pt.arange(inputs[0].shape[1])]
 
 
 class LogSum(KernelOp):
@@ -45,10 +64,9 @@ class LogSum(KernelOp):
         mass = terms.sum(0)
         possible = mass > 0
         mass = pt.where(possible, mass, 1)
-        return [
-            pt.where(possible, peak + pt.log(mass), -np.inf),
-            pt.where(possible, terms / mass, 0),
-        ]
+        otherwise = pt.where(pt.eq(peak, np.inf), np.inf, -np.inf)
+        log_sums = pt.where(possible, peak + pt.log(mass), otherwise)
+        return [log_sums, pt.where(possible, terms / mass, 0)]
 
     def pullback(
         self,

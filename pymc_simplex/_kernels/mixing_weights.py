@@ -1,0 +1,50 @@
+"""A mixture's weights, as a table with one row for all the data or one for each row of it."""
+
+import numpy as np
+
+from pymc_simplex._kernels.blocks import read_column
+from pymc_simplex._kernels.elementary import log
+from pymc_simplex._kernels.jit import kernel, subroutine
+from pymc_simplex._kernels.lanes import WIDTH, load, maximum, store
+from pymc_simplex._kernels.linalg import Array
+
+# How far weights may stray from the simplex, as in `pm.Mixture`.
+WEIGHT_TOLERANCE = 1e-5
+
+
+@subroutine
+def on_simplex(w: Array) -> bool:
+    """Tell whether every row of `w` is a probability vector, up to rounding."""
+    valid = True
+    for row in range(len(w)):
+        mass = 0.0
+        for k in range(w.shape[1]):
+            mass += w[row, k]
+            valid &= w[row, k] >= -WEIGHT_TOLERANCE
+        valid &= abs(mass - 1) <= WEIGHT_TOLERANCE
+    return valid
+
+
+@kernel
+def switched_on(w: Array) -> np.ndarray:
+    """List the components to which some row gives weight."""
+    on, n_on = np.empty(w.shape[1], np.int64), 0
+    for k in range(w.shape[1]):
+        for row in range(len(w)):
+            if w[row, k] > 0:
+                on[n_on] = k
+                n_on += 1
+                break
+    return on[:n_on]
+
+
+@subroutine
+def add_log_weights(
+    w: Array, on: np.ndarray, start: int, count: int, log_terms: Array, spare: Array
+) -> None:
+    """Add each row's own log weights to a block with a line for each component that is on."""
+    for line in range(len(on)):
+        read_column(w, on[line], start, count, spare, np.intp(0))
+        for at in range(0, count, WIDTH):
+            log_weight = log(maximum(load(spare, (0, at)), 0.0))
+            store(log_terms, (line, at), load(log_terms, (line, at)) + log_weight)
