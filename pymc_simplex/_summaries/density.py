@@ -1,0 +1,54 @@
+"""The posterior predictive density."""
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from pymc_simplex._summaries.fit import Fit, interval_ends
+from pymc_simplex._summaries.mixture import evenly_spread
+
+# Quantiles need every draw at hand, so many rows get a band from fewer draws.
+_BAND_CELLS, _FEWEST_BAND_DRAWS = 2**24, 400
+
+
+def predictive_density(
+    idata: xr.DataTree,
+    data: ArrayLike | None = None,
+    *,
+    prob: float | None = 0.89,
+    model: pm.Model | None = None,
+    var_name: str | None = None,
+) -> xr.Dataset:
+    """Compute the mixture's density at each row, averaged over the draws of every count.
+
+    Parameters
+    ----------
+    idata, data, model, var_name
+        As in `membership`. A row with missing features gets the density of the others, so NaN
+        columns give marginal densities.
+    prob : float or None
+        The probability within the pointwise equal-tailed band. None saves computing the band.
+
+    Returns
+    -------
+    Dataset
+        `density`, `log_density` and the band's `lower` and `upper` ends, each with dim ``row``.
+    """
+    ends = None if prob is None else interval_ends(prob)
+    fit = Fit(idata, model, var_name)
+    rows, row_coords = fit.new_rows(data)
+    log_density = fit.mixture.log_mean_density(rows)
+    result = {"density": np.exp(log_density), "log_density": log_density}
+    if ends is not None:
+        wanted = max(_BAND_CELLS // max(len(rows), 1), _FEWEST_BAND_DRAWS)
+        draws = evenly_spread(len(fit.mixture.counts), wanted)
+        samples = np.empty((len(rows), len(draws)))
+        for tile in fit.mixture.tiles(rows, draws, fit.mixture.components_on(draws)):
+            samples[tile.rows, tile.draws] = np.exp(tile.log_density).T
+        result["lower"], result["upper"] = np.quantile(samples, ends, axis=1, overwrite_input=True)
+    return xr.Dataset(
+        {name: ("row", values) for name, values in result.items()},
+        {"row": row_coords},
+        {} if prob is None else {"prob": prob},
+    )

@@ -1,0 +1,170 @@
+"""Read an ArviZ tree and its model as a mixture's draws and the rows that it was fitted to."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import xarray as xr
+from numpy.typing import ArrayLike
+from pymc.distributions.mixture import MixtureRV
+from pymc.pytensorf import extract_obs_data
+from pytensor.graph import ancestors
+from pytensor.tensor import TensorVariable
+
+from pymc_simplex._summaries.any_family import GraphMixture
+from pymc_simplex._summaries.graph import mixture_graph
+from pymc_simplex._summaries.mixture import GaussianMixture, Mixture, Rows
+
+
+class Fit:
+    """What the summaries know of a sampled model.
+
+    Attributes
+    ----------
+    mixture : Mixture
+    rows : Rows
+        The rows that the model was fitted to. They come from the tree, so that `pm.set_data`
+        cannot renumber the clusters.
+    values : dict
+        The posterior variables that belong to the model, with chains laid end to end.
+    """
+
+    def __init__(self, idata: xr.DataTree, model: pm.Model | None, var_name: str | None) -> None:
+        if not isinstance(idata, xr.DataTree) or "posterior" not in idata.children:
+            raise TypeError("idata must be a DataTree with a posterior group, as from pm.sample()")
+        if "relabelled" in idata.posterior.attrs:
+            raise ValueError("this tree is already relabelled; pass the result of pm.sample()")
+        self.model = pm.modelcontext(model)
+        self.posterior = idata.posterior.to_dataset().transpose("chain", "draw", ...)
+        self.chains, self.draws = self.posterior["chain"].values, self.posterior["draw"].values
+        self.shape = len(self.chains), len(self.draws)
+        if 0 in self.shape:
+            raise ValueError("the posterior has no draws")
+        rv = _observed_mixture(self.model, var_name)
+        self.graph = mixture_graph(self.model, rv, frozenset(self.posterior.data_vars))
+        self.values = {
+            name: draws.values.reshape(len(self.chains) * len(self.draws), *draws.shape[2:])
+            for name, draws in self.posterior.data_vars.items()
+            if name in self.graph.stored
+        }
+
+        observed = _group(idata, "observed_data").get(rv.name)
+        table = self._current_data() if observed is None else observed.values
+        constants = {
+            name: value if name not in stored else _like(value, stored[name].values)
+            for stored in [_group(idata, "constant_data")]
+            for name, value in self._current_constants().items()
+        }
+        self.rows = Rows(self._as_table(table), constants)
+        self.row_coords = np.arange(len(self.rows))
+        if observed is not None and observed.ndim == 1 + self.graph.ndim_supp:
+            self.row_coords = observed[observed.dims[0]].values
+        self.features, self._named = self._feature_names(observed)
+        self.mixture = self._read_mixture()
+
+    def new_rows(self, data: ArrayLike | None) -> tuple[Rows, np.ndarray]:
+        """Read `data`, or else the model's present data, and return it with its coordinates."""
+        if data is None:
+            table = self._as_table(self._current_data())
+            unchanged = np.array_equal(table, self.rows.table, equal_nan=True)
+            coords = self.row_coords if unchanged else np.arange(len(table))
+            return Rows(table, self._current_constants()), coords
+        if self._named and hasattr(data, "columns"):
+            if absent := [name for name in self.features if name not in list(data.columns)]:
+                raise ValueError(f"data lacks the columns {absent}")
+            data = data[list(self.features)]  # type: ignore[index]
+        table = self._as_table(data)
+        if table.shape[1] != len(self.features):
+            raise ValueError(
+                f"data must have {len(self.features)} features in each row, got {table.shape[1]}"
+            )
+        has_index = isinstance(data, pd.DataFrame | pd.Series) and len(data) == len(table)
+        coords = data.index.to_numpy() if has_index else np.arange(len(table))  # type: ignore[union-attr]
+        return Rows(table, self._current_constants()), coords
+
+    def _current_data(self) -> np.ndarray:
+        return extract_obs_data(self.model.rvs_to_values[self.graph.rv])
+
+    def _current_constants(self) -> dict[str, np.ndarray]:
+        return {variable.name: extract_obs_data(variable) for variable in self.model.data_vars}
+
+    def _as_table(self, data: Any) -> np.ndarray:
+        array = as_floats(data)
+        if np.isinf(array).any():
+            raise ValueError("data has infinite values; use NaN for those that are missing")
+        if self.graph.ndim_supp:
+            return array.reshape(-1, array.shape[-1] if array.ndim else 1)
+        is_table = array.ndim == 2 and self.graph.rv.ndim < 2
+        return array if is_table else array.reshape(-1, 1)
+
+    def _feature_names(self, observed: xr.DataArray | None) -> tuple[list[Any], bool]:
+        """Name the features after text coordinates of the data or of the components' parameters."""
+        if not self.graph.ndim_supp:
+            return [self.graph.rv.name], False
+        size = self.rows.table.shape[1]
+        parents = {variable.name for variable in ancestors(self.graph.components)}
+        arrays = [self.posterior[name] for name in self.values if name in parents]
+        arrays = [array for array in arrays if array.ndim > 3]
+        for array in arrays if observed is None else [observed, *arrays]:
+            names = array[array.dims[-1]].values.tolist()
+            if len(names) == size and all(isinstance(name, str) for name in names):
+                return names, True
+        return list(range(size)), False
+
+    def _read_mixture(self) -> Mixture:
+        graph, size = self.graph, len(self.chains) * len(self.draws)
+        mixture: Mixture = GraphMixture(graph, self.values, size, self.rows)
+        if not np.allclose(np.abs(mixture.weights).sum(axis=1), 1, atol=1e-4):
+            raise ValueError("the weights of every draw must be nonnegative and sum to one")
+        if graph.gaussian is None or graph.per_row:
+            return mixture
+        formula = graph.formula(*graph.gaussian)
+        means, covariances = formula.at_every_draw(self.values, self.rows.constants)
+        shape = (*mixture.weights.shape, self.rows.table.shape[1])
+        return GaussianMixture(
+            mixture.weights,
+            np.broadcast_to(means, shape),
+            np.broadcast_to(covariances, (*shape, shape[-1])),
+        )
+
+
+def fitted_rows(
+    idata: xr.DataTree, *, model: pm.Model | None = None, var_name: str | None = None
+) -> xr.DataArray:
+    """Return the data that the mixture was fitted to, with dims ``(row, feature)``."""
+    fit = Fit(idata, model, var_name)
+    return xr.DataArray(fit.rows.table.copy(), {"row": fit.row_coords, "feature": fit.features})
+
+
+def interval_ends(prob: float) -> tuple[float, float]:
+    """Return the quantiles that bound an equal-tailed interval."""
+    if not 0 < prob < 1:
+        raise ValueError(f"prob must be between 0 and 1, got {prob}")
+    return (1 - prob) / 2, (1 + prob) / 2
+
+
+def as_floats(data: Any) -> np.ndarray:
+    if isinstance(data, pd.DataFrame | pd.Series):
+        return data.to_numpy(np.float64, na_value=np.nan)
+    return np.ma.filled(np.ma.asarray(data, np.float64), np.nan)
+
+
+def _observed_mixture(model: pm.Model, var_name: str | None) -> TensorVariable:
+    found = {rv.name: rv for rv in model.observed_RVs if isinstance(rv.owner.op, MixtureRV)}
+    if var_name in found:
+        return found[var_name]
+    if not found:
+        raise ValueError("the model has no observed SparseMixture or Mixture")
+    if var_name is not None or len(found) > 1:
+        raise ValueError(f"var_name must be one of the mixtures {list(found)}, got {var_name!r}")
+    return next(iter(found.values()))
+
+
+def _group(idata: xr.DataTree, name: str) -> xr.Dataset:
+    return idata[name].to_dataset() if name in idata.children else xr.Dataset()
+
+
+def _like(current: np.ndarray, stored: np.ndarray) -> np.ndarray:
+    """Undo ArviZ's storing of a scalar as a vector."""
+    return stored.reshape(()) if np.ndim(current) == 0 else stored

@@ -1,0 +1,108 @@
+"""Which component of each draw is which cluster. Every summary takes its numbers from here."""
+
+import operator
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from pymc_simplex._summaries.mixture import Mixture, Rows, evenly_spread
+
+_PILOT_DRAWS = 128
+_PILOT_ROWS = 1024
+_MOST_ROUNDS = 25
+
+
+class Labelling:
+    """The clusters of a fit, as a template of membership probabilities that draws are matched to.
+
+    Nothing here is random, so separate calls on one fit number the clusters alike.
+
+    Attributes
+    ----------
+    count : int
+        The number of clusters.
+    draws : ndarray
+        The draws in which exactly that many components are on.
+    rough_membership : ndarray
+        (clusters, rows) probabilities of the fitted rows, from a few of those draws.
+    """
+
+    def __init__(self, mixture: Mixture, rows: Rows, count: int | None = None) -> None:
+        self._mixture = mixture
+        frequencies = np.bincount(mixture.counts)
+        self.count = int(frequencies.argmax()) if count is None else operator.index(count)
+        self.draws = np.flatnonzero(mixture.counts == self.count)
+        if len(self.draws) == 0:
+            seen = np.flatnonzero(frequencies).tolist()
+            raise ValueError(f"no draw has count={count} components on; the draws have {seen}")
+
+        pilot = self.draws[evenly_spread(len(self.draws), _PILOT_DRAWS)]
+        components = mixture.components_on(pilot)
+        self._rows = self._telling_rows(rows, pilot, components)
+        self._template, orders = _align(*mixture.probabilities(self._rows, pilot, components))
+        components = np.take_along_axis(components, orders, axis=1)
+        membership = mixture.mean_probabilities(rows, pilot, components)
+        order = _biggest_first(membership, rows.values)
+        self._template, self.rough_membership = self._template[order], membership[order]
+
+    @property
+    def attrs(self) -> dict[str, float]:
+        """The count that a summary conditions on, and the share of the draws that have it."""
+        return {"count": self.count, "share": len(self.draws) / len(self._mixture.counts)}
+
+    def components(self, draws: np.ndarray) -> np.ndarray:
+        """Return, for each draw, the component that is cluster 0, 1, ..., or -1 if none is.
+
+        Components that match no cluster come after the clusters, heaviest first.
+        """
+        on = self._mixture.components_on(draws)
+        overlaps = np.zeros((*on.shape, self.count))
+        for tile in self._mixture.tiles(self._rows, draws, on):
+            overlaps[tile.draws] += tile.probabilities @ self._template[:, tile.rows].T
+        matched = np.full((len(draws), max(on.shape[1], self.count)), -1)
+        for i, count in enumerate(self._mixture.counts[draws]):
+            places, clusters = linear_sum_assignment(overlaps[i, :count], maximize=True)
+            matched[i, clusters] = on[i, places]
+            if count > self.count:
+                matched[i, self.count : count] = np.delete(on[i, :count], places)
+        return matched
+
+    def _telling_rows(self, rows: Rows, draws: np.ndarray, components: np.ndarray) -> Rows:
+        """Choose rows so that a small cluster has about as many as a large one."""
+        if len(rows) <= _PILOT_ROWS:
+            return rows
+        interest = np.zeros(len(rows))
+        for i in evenly_spread(len(draws), 8):
+            (probabilities,), _ = self._mixture.probabilities(rows, draws[[i]], components[[i]])
+            interest += (1 / (1 + probabilities.sum(axis=1))) @ probabilities
+        ladder = np.cumsum(interest)
+        rungs = np.linspace(0, ladder[-1], _PILOT_ROWS, endpoint=False)
+        return rows.take(np.unique(np.searchsorted(ladder, rungs)))
+
+
+def _align(probabilities: np.ndarray, log_density: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Permute each draw's (components, rows) probabilities to be closest to their mean.
+
+    This is the relabelling algorithm of Stephens (2000) with squared loss, started from the draw
+    that fits best. Returns the mean and the permutations.
+    """
+    template = probabilities[log_density.sum(axis=1).argmax()]
+    for _ in range(_MOST_ROUNDS):
+        overlaps = template @ probabilities.mT
+        orders = np.array([linear_sum_assignment(draw, maximize=True)[1] for draw in overlaps])
+        aligned = probabilities[np.arange(len(orders))[:, None], orders]
+        previous, template = template, aligned.mean(axis=0)
+        if np.array_equal(previous, template):
+            break
+    return template, orders
+
+
+def _biggest_first(membership: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Order clusters by the rows that they win, and equal ones by position.
+
+    Unlike the mean weights, neither changes with the seed when two clusters are of one size.
+    """
+    labels, count = membership.argmax(axis=0), len(membership)
+    sizes = np.bincount(labels, minlength=count)
+    positions = np.bincount(labels, np.nan_to_num(values[:, 0]), minlength=count)
+    return np.lexsort((-membership.sum(axis=1), positions, -sizes))

@@ -1,0 +1,126 @@
+"""Undo label switching in an ArviZ tree."""
+
+import warnings
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+
+from pymc_simplex._summaries.component_axes import find_ownership
+from pymc_simplex._summaries.count import CountWarning
+from pymc_simplex._summaries.fit import Fit
+from pymc_simplex._summaries.labelling import Labelling
+from pymc_simplex._summaries.mixture import evenly_spread
+
+_GROUPS_OF_DRAWS = ("sample_stats", "log_likelihood", "log_prior", "posterior_predictive")
+_GROUPS_OF_DATA = ("observed_data", "constant_data")
+
+
+def relabel(
+    idata: xr.DataTree,
+    *,
+    count: int | None = None,
+    model: pm.Model | None = None,
+    var_name: str | None = None,
+) -> xr.DataTree:
+    """Permute the components of each draw, so that a label means one cluster in all of them.
+
+    Only draws in which `count` components are on are kept, and only those components. Draws are
+    matched by the rows that their components claim, so any family and dimension will do. Every
+    variable that belongs to the components is permuted, and gets the dim ``cluster``.
+
+    Parameters
+    ----------
+    idata, count, model, var_name
+        As in `membership`.
+
+    Returns
+    -------
+    DataTree
+        A new tree for ``az.summary`` and trace plots. The posterior's attributes give the `count`,
+        the `share` of the draws that have it, and the share `kept` after thinning the chains to
+        one length. `relabelled` names the permuted variables, and `dropped` those that depend on
+        the labels but can't be permuted, such as stick-breaking fractions.
+
+    Warns
+    -----
+    CountWarning
+        If a chain is left out for having almost no draws with this count.
+
+    Examples
+    --------
+    >>> import arviz as az, pymc as pm, pymc_simplex as ps
+    >>> with pm.Model():
+    ...     mu = pm.Normal("mu", shape=2)
+    ...     _ = ps.SparseMixture("y", [0.5, 0.5], pm.Normal.dist(mu), observed=[-2.0, -1.0, 2.0])
+    ...     swapping = az.from_dict({"posterior": {"mu": [[[-1.0, 1.0], [1.1, -1.1]]]}})
+    ...     ps.relabel(swapping).posterior["mu"].values
+    array([[[-1. ,  1. ],
+            [-1.1,  1.1]]])
+    """
+    fit = Fit(idata, model, var_name)
+    labelling = Labelling(fit.mixture, fit.rows, count)
+    kept = _chains_of_one_length(fit, labelling)
+    chains, draws = np.unravel_index(kept, fit.shape)
+    components = labelling.components(kept.ravel()).reshape(*kept.shape, -1)
+
+    def select(group: xr.Dataset) -> xr.Dataset:
+        group = group.sel(chain=fit.chains, draw=fit.draws).drop_vars(["chain", "draw"])
+        chosen = group.isel(
+            chain=xr.Variable(("chain", "draw"), chains), draw=xr.Variable(("chain", "draw"), draws)
+        )
+        return chosen.assign_coords(chain=fit.chains[chains[:, 0]], draw=np.arange(kept.shape[1]))
+
+    axes, families, meaningless = find_ownership(fit)
+    transformed = [name for name in fit.posterior.data_vars if str(name).endswith("__")]
+    posterior = select(fit.posterior.drop_vars([*meaningless, *transformed]))
+    variables = {name: array.variable for name, array in posterior.data_vars.items()}
+    for name in axes.keys() & variables.keys():
+        variables[name] = _permuted(variables[name], 2 + axes[name], components)
+    for family in families:
+        stacked = np.stack([variables[name].values for name in family], axis=2)
+        for cluster, name in enumerate(family[: labelling.count]):
+            own = stacked[*np.indices(kept.shape), components[..., cluster]]
+            variables[name] = variables[name].copy(data=own)
+        for name in family[labelling.count :]:
+            del variables[name]
+
+    used = {dim for variable in variables.values() for dim in variable.dims} - {"cluster"}
+    coords = {dim: posterior[dim] for dim in used} | {"cluster": np.arange(labelling.count)}
+    attrs = labelling.attrs | {
+        "kept": kept.size / len(fit.mixture.counts),
+        "relabelled": ", ".join([*axes, *(name for family in families for name in family)]),
+        "dropped": ", ".join(meaningless),
+    }
+    groups = {"posterior": xr.Dataset(variables, coords, posterior.attrs | attrs)}
+    for name, group in idata.children.items():
+        if name in _GROUPS_OF_DRAWS:
+            groups[name] = select(group.to_dataset())
+        elif name in _GROUPS_OF_DATA:
+            groups[name] = group.to_dataset().copy(deep=True)
+    return xr.DataTree.from_dict(groups)
+
+
+def _permuted(variable: xr.Variable, axis: int, order: np.ndarray) -> xr.Variable:
+    values = np.moveaxis(variable.values, axis, 2)
+    chains, draws = np.indices(order.shape[:2])[..., None]
+    dims = (*variable.dims[:axis], "cluster", *variable.dims[axis + 1 :])
+    return xr.Variable(dims, np.moveaxis(values[chains, draws, order], 2, axis), variable.attrs)
+
+
+def _chains_of_one_length(fit: Fit, labelling: Labelling) -> np.ndarray:
+    """Thin each chain's draws of the count to the length of the shortest that is worth keeping."""
+    by_chain = [labelling.draws[labelling.draws // fit.shape[1] == i] for i in range(fit.shape[0])]
+    lengths = np.array([len(draws) for draws in by_chain])
+    worthwhile = 10 * lengths >= lengths.max()
+    if not worthwhile.all():
+        warnings.warn(
+            f"Chains {fit.chains[~worthwhile].tolist()} are left out: they have almost no draws "
+            f"with {labelling.count} components. See count_summary for whether the chains agree.",
+            CountWarning,
+            stacklevel=3,
+        )
+    length = lengths[worthwhile].min()
+    return np.array(
+        [by_chain[i][evenly_spread(lengths[i], length)] for i in np.flatnonzero(worthwhile)]
+    )
