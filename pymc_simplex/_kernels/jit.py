@@ -41,3 +41,8 @@ def subroutine[F: Callable[..., Any]](function: F) -> F:
 def inline[F: Callable[..., Any]](function: F) -> F:
     """Make a `subroutine` that is copied into its callers, as suits the body of a hot loop."""
     return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+def frugal[F: Callable[..., Any]](function: F) -> F:
+    """Make a `subroutine` that allocates nothing, and so need not count references to arrays."""
+    return cast(F, register_jitable(_nrt=False, **_OPTIONS)(function))

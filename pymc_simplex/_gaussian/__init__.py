@@ -1,0 +1,6 @@
+"""`GaussianComponents`, and the step method that samples their mixture."""
+
+from pymc_simplex._gaussian.components import GaussianComponents
+from pymc_simplex._gaussian.step import GaussianSplitMerge
+
+__all__ = ["GaussianComponents", "GaussianSplitMerge"]

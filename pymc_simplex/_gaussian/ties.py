@@ -1,0 +1,76 @@
+"""How much spread rounding and duplication have hidden, so that no component collapses on a tie.
+
+Spread evenly over a cell of width h, m tied values would have a scatter of (m - 1) h^2 / 12. A
+component that is made to carry that scatter gains nothing by shrinking onto the tie.
+"""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from pymc_simplex._gaussian.table import Table
+
+# A tie is a heap if it holds this many times the rows of each of its nearest distinct values.
+_HEAP_RATIO = 5
+_NEIGHBOURS = 4
+_LARGEST_HEAP_OF_ROWS = 9
+_TIES_EXAMINED = 200
+
+
+def hidden_scatter(table: Table) -> np.ndarray:
+    """Return, for each column, the sum of squares that its worst tie may be hiding."""
+    span = np.nanmax(table.values, axis=0) - np.nanmin(table.values, axis=0)
+    # Rounding reunites ties that arithmetic has parted.
+    unit = np.round((table.values - np.nanmin(table.values, axis=0)) / span, 12)
+    among_rows = _scatter_of_duplicate_rows(unit, table)
+    in_columns = [_scatter_in_column(unit[:, j], table, j) for j in range(len(span))]
+    return np.maximum(in_columns, among_rows) * span**2
+
+
+def _largest_ties(points: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Return ties of 3 or more, the distance to their neighbours, and which of them are heaps."""
+    ties = np.argsort(-counts, kind="stable")[: min(_TIES_EXAMINED, (counts > 2).sum())]
+    if len(ties) == 0 or len(points) < 2:
+        return ties[:0], np.zeros(0), np.zeros(0, bool)
+    ranks = range(2, min(len(points), _NEIGHBOURS + 1) + 1)
+    distances, neighbours = KDTree(points).query(points[ties], k=ranks)
+    return ties, distances[:, 0], counts[ties] >= _HEAP_RATIO * counts[neighbours].max(axis=1)
+
+
+def _scatter_in_column(column: np.ndarray, table: Table, j: int) -> float:
+    known = column[~np.isnan(column)]
+    values, counts = np.unique(known, return_counts=True)
+    step = np.quantile(np.diff(values), 0.5, method="lower")
+    # Even without ties, a trace of scatter keeps every factorisation finite.
+    scatter = max(counts.max() - 1, 0.01) * step**2 / 12
+    ties, gaps, heaped = _largest_ties(values[:, None], counts)
+    for tie, gap in zip(ties[heaped], gaps[heaped], strict=True):
+        others = known[known != values[tie]]
+        if gap > 10 * max(step, others.std()):
+            value = table.values[column == values[tie], j][0]
+            raise ValueError(
+                f"{table.describe(j)} has {counts[tie]} values of exactly {value:g}, far from all "
+                "others, which no Gaussian can fit; if that is a code for missing, use NaN instead"
+            )
+        # A heap stands for the stretch in which twice as many other values lie.
+        reach = np.median(np.sort(abs(others - values[tie]))[: counts[tie]])
+        width = min(step + 8 * (reach - step), np.sqrt(12) * known.std())
+        scatter = max(scatter, (counts[tie] - 1) * max(width, 0) ** 2 / 12)
+    return scatter
+
+
+def _scatter_of_duplicate_rows(unit: np.ndarray, table: Table) -> float:
+    complete = np.flatnonzero(~np.isnan(unit).any(axis=1))
+    if len(complete) - len(np.unique(unit[complete, 0])) < 2:
+        return 0.0
+    rows, first, counts = np.unique(unit[complete], axis=0, return_index=True, return_counts=True)
+    ties, gaps, heaped = _largest_ties(rows, counts)
+    for tie in ties[heaped & (counts[ties] > _LARGEST_HEAP_OF_ROWS)]:
+        row = complete[first[tie]]
+        cells = ", ".join(f"{table.describe(j)} = {x:g}" for j, x in enumerate(table.values[row]))
+        raise ValueError(
+            f"{counts[tie]} rows are duplicates of row {row} ({cells}), a point mass that no "
+            "Gaussian can fit; drop the copies, or use NaN if they stand for missing values"
+        )
+    if len(ties) == 0 or unit.shape[1] == 1:
+        return 0.0
+    return (counts.max() - 1) * (2 * np.median(gaps)) ** 2 / 12

@@ -1,0 +1,90 @@
+"""Carries one mixture from a sampler's point to the compiled chain and back."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pymc as pm
+from pymc.blocking import PointType
+
+from pymc_simplex._gaussian.chain import Chain
+from pymc_simplex._gaussian.recognition import GaussianMixture
+from pymc_simplex._kernels.mixture_state import DIAGONAL, TIED
+from pymc_simplex._sparse_weights import WeightsAccess
+
+
+class MixtureUpdater:
+    """Updates the weights, means, covariances and rate of one mixture in a point."""
+
+    def __init__(self, model: pm.Model, mixture: GaussianMixture, sweeps: int | None) -> None:
+        self._prior, self._data = mixture.prior, mixture.data()
+        self._cap = mixture.mean.type.shape[0]
+        self._weights = WeightsAccess(model, mixture.weights)
+        self._mean, self._covariance, self._rate = (
+            model.rvs_to_values[rv].name for rv in mixture.variables[1:]
+        )
+        self._cholesky = model.rvs_to_transforms[mixture.rate]
+        self.sweeps = sweeps or max(1, 5000 // len(self._data))
+        self.births, self.splits = 4, 2
+        # Compile now, so that chains in other processes inherit the code or find it on disk.
+        self.chain.set_count_prior(np.zeros(self._cap))
+        self.chain.factors[:] = self.chain.rate = np.eye(self._data.shape[1])
+        self.chain.advance(np.random.default_rng(0), 0, 0, 0)
+
+    @cached_property
+    def chain(self) -> Chain:
+        """The chain, whose arrays share memory in ways that pickling would lose."""
+        return Chain(self._prior, self._data, self._cap)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "chain"}
+
+    def update(self, point: PointType, rng: np.random.Generator) -> np.ndarray:
+        """Replace the mixture's entries in `point`, and return the tally of the moves."""
+        chain, log_prior = self.chain, self._weights.log_prior(point)
+        chain.set_count_prior(log_prior)
+        # PyMC's default start has all means at the centre, which no later point has.
+        if point[self._mean].any():
+            self._read(point)
+        if not point[self._mean].any() or log_prior[chain.count - 1] == -np.inf:
+            chain.disperse(rng)
+        tally = chain.advance(rng, self.sweeps, self.births, self.splits)
+        self._write(point, rng)
+        return tally
+
+    def _read(self, point: PointType) -> None:
+        chain, weights = self.chain, self._weights.read(point)
+        order = np.argsort(weights == 0, kind="stable")
+        chain.count = int(np.count_nonzero(weights))
+        chain.weights[:] = weights[order]
+        chain.means[:] = point[self._mean][order].reshape(chain.means.shape)
+        covariance = point[self._covariance]
+        chain.factors[:] = self._unpack(covariance if self._prior.structure == TIED else covariance[order])
+        rate_factor = self._unpack(point[self._rate])
+        chain.rate = rate_factor @ rate_factor.T
+
+    def _write(self, point: PointType, rng: np.random.Generator) -> None:
+        chain, order = self.chain, rng.permutation(self._cap)
+        factors = chain.factors[0 if self._prior.structure == TIED else order]
+        for name, value in [
+            (self._mean, chain.means[order]),
+            (self._covariance, self._pack(factors)),
+            (self._rate, self._pack(np.linalg.cholesky(chain.rate))),
+        ]:
+            point[name] = np.asarray(value, point[name].dtype, order="C").reshape(point[name].shape)
+        point[self._weights.name] = self._weights.coordinates(chain.weights[order], point, rng)
+
+    def _unpack(self, value: np.ndarray) -> np.ndarray:
+        """Turn a transformed covariance or rate into its standardised Cholesky factor."""
+        scale = self._prior.scale
+        if self._prior.has_matrices:
+            return self._cholesky.unpack(value) / scale[:, None]
+        log_variances = value if self._prior.structure == DIAGONAL else value[..., None]
+        return (np.exp(log_variances / 2) / scale)[..., None] * np.eye(len(scale))
+
+    def _pack(self, factors: np.ndarray) -> np.ndarray:
+        scale = self._prior.scale
+        if self._prior.has_matrices:
+            return self._cholesky.pack(factors * scale[:, None])
+        log_variances = 2 * np.log(factors.diagonal(axis1=-2, axis2=-1) * scale)
+        return log_variances if self._prior.structure == DIAGONAL else log_variances[..., 0]
