@@ -92,10 +92,18 @@ class Chain:
         slots, (features, padded) = cap + SPARE_SLOTS, self.rows.columns.shape
         vectors, matrices = (slots, features), (slots, features, features)
         self._components = Components(
-            *map(np.zeros, (slots, vectors, matrices, matrices[1:], matrices[1:]))
+            np.zeros(slots),
+            np.zeros(vectors),
+            np.zeros(matrices),
+            np.eye(features),
+            np.eye(features),
         )
         self._clusters = Clusters(
-            *map(np.zeros, (slots, vectors, matrices, matrices)), np.zeros(slots, "int64")
+            np.zeros(slots),
+            np.zeros(vectors),
+            np.zeros(matrices),
+            np.zeros(matrices),
+            np.zeros(slots, "int64"),
         )
         self._scratch = Scratch(
             densities=_aligned_zeros(cap, padded),
@@ -138,13 +146,17 @@ class Chain:
             variances[:] = variances.mean()
         nearest = np.full(len(points), np.inf)
         for k in range(self.count):
-            self.means[k] = points[np.argmin(rng.exponential(size=len(points)) / (1e-300 + np.minimum(nearest, 1e300)))]
+            self.means[k] = points[
+                np.argmin(rng.exponential(size=len(points)) / (1e-300 + np.minimum(nearest, 1e300)))
+            ]
             nearest = np.minimum(nearest, ((points - self.means[k]) ** 2 / variances).sum(axis=1))
         self.weights[:] = (np.arange(len(self.weights)) < self.count) / self.count
         self.factors[:] = np.diag(np.sqrt(variances)) / self.count
         self.rate = np.diag(variances) * self.prior.shape * self._share / self.count
 
-    def advance(self, rng: np.random.Generator, sweeps: int, births: int, splits: int) -> np.ndarray:
+    def advance(
+        self, rng: np.random.Generator, sweeps: int, births: int, splits: int
+    ) -> np.ndarray:
         """Run sweeps with so many tries at a birth or death, and at a split or merge, in each.
 
         Returns the attempts and acceptances of split, merge, birth and death, in shape (4, 2).

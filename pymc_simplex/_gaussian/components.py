@@ -173,7 +173,7 @@ def _add_dims(
             f"got shape={shape} and dims={dims}"
         )
     labels = table.names if len(set(table.names or ())) == features else range(features)
-    coords = {component: range(int(cap))}
+    coords: dict[str, Any] = {component: range(int(cap))}
     if not table.is_vector:
         coords[feature] = model.coords.get(feature) or labels
     if matrices:

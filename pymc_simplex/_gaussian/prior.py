@@ -20,7 +20,7 @@ class GaussianPrior:
     mean ~ N(0, I), precision ~ W(shape, floor + rate), rate ~ W(hyper_shape, hyper_rate I),
 
     with W a Wishart, or a gamma law for each variance of a diagonal or spherical covariance.
-    """  # noqa: D205, D400
+    """  # noqa: D400
 
     structure: int
     is_vector: bool
@@ -40,7 +40,9 @@ class GaussianPrior:
 def scale_prior(table: Table, covariance_type: str, prior: str) -> GaussianPrior:
     """Fit the prior's location, scale and floor to the data."""
     if covariance_type not in _STRUCTURES:
-        raise ValueError(f"covariance_type must be one of {list(_STRUCTURES)}, got {covariance_type!r}")
+        raise ValueError(
+            f"covariance_type must be one of {list(_STRUCTURES)}, got {covariance_type!r}"
+        )
     if prior not in _SHAPES:
         raise ValueError(f"prior must be one of {list(_SHAPES)}, got {prior!r}")
     structure = _STRUCTURES[covariance_type]

@@ -55,7 +55,7 @@ class GaussianSplitMerge(BlockedStep):
 
     name = "gaussian_split_merge"
     default_tune_steps = 200
-    stats_dtypes_shapes = {name: (float, []) for name in _ACCEPTANCES} | {"n_occupied": (int, [])}
+    stats_dtypes_shapes = dict.fromkeys(_ACCEPTANCES, (float, ())) | {"n_occupied": (int, ())}
     _state_class = StepMethodState
 
     def __init__(
@@ -72,7 +72,9 @@ class GaussianSplitMerge(BlockedStep):
         model = pm.modelcontext(model)
         if sweeps is not None and sweeps < 1:
             raise ValueError(f"sweeps must be at least 1, got {sweeps}")
-        wanted = set(model.value_vars if vars is None else get_value_vars_from_user_vars(vars, model))
+        wanted = set(
+            model.value_vars if vars is None else get_value_vars_from_user_vars(vars, model)
+        )
         self.vars, self._updaters = [], []
         for mixture in gaussian_mixtures(model):
             values = [model.rvs_to_values[rv] for rv in mixture.variables]

@@ -21,42 +21,50 @@ class Table:
         return f"column {self.names[column]!r}" if self.names else f"column {column}"
 
 
-def read_table(data: Any) -> Table:
-    """Convert an array, a masked array, a list, a data frame or `pm.Data`, and check its columns."""
+def read_numbers(data: Any) -> Table:
+    """Convert an array, a masked array, a list, a data frame or `pm.Data`."""
     if isinstance(data, Variable):
         data = data.eval(mode="FAST_COMPILE")
     names = [str(name) for name in data.columns] if hasattr(data, "columns") else None
     cells = np.ma.asarray(data if isinstance(data, np.ndarray) else np.asarray(data))
-    if cells.ndim not in (1, 2) or len(cells) < 2 or cells.size == 0:
-        raise ValueError(
-            "data must have shape (rows,) or (rows, features), with at least 2 rows and 1 feature; "
-            f"got shape {cells.shape}"
-        )
-    table = Table(np.empty((len(cells), cells[0].size if cells.ndim == 2 else 1)), names, cells.ndim == 1)
-    for j, column in enumerate(cells.reshape(len(cells), -1).T):
-        table.values[:, j] = _read_column(column, table.describe(j))
+    if cells.ndim not in (1, 2):
+        raise ValueError(f"data must have shape (rows,) or (rows, features), got {cells.shape}")
+    grid = cells[:, None] if cells.ndim == 1 else cells
+    table = Table(np.full(grid.shape, np.nan), names, cells.ndim == 1)
+    for j, column in enumerate(grid.data.T):
+        known = ~(np.ma.getmaskarray(grid[:, j]) | pd.isna(column))
+        table.values[known, j] = _as_floats(column[known], table.describe(j))
     return table
 
 
-def _read_column(column: np.ma.MaskedArray, description: str) -> np.ndarray:
-    known = ~(np.ma.getmaskarray(column) | pd.isna(column.data))
+def _as_floats(column: np.ndarray, description: str) -> np.ndarray:
     if column.dtype.kind in "cmM":
         raise ValueError(f"{description} has dtype {column.dtype}; convert it to real numbers")
     try:
-        numbers = column.data[known].astype("float64")
+        numbers = column.astype("float64")
     except (TypeError, ValueError) as error:
         raise ValueError(f"{description} is not numeric ({error}); drop or encode it") from error
     if np.isinf(numbers).any():
         raise ValueError(f"{description} has infinite values; use NaN for a missing value")
-    if len(numbers) == 0:
-        raise ValueError(f"{description} has only missing values; drop it")
-    if np.ptp(numbers) <= 4 * np.spacing(abs(numbers).max()):
-        raise ValueError(f"{description} is constant, so it has no variance to model; drop it")
-    if not 1e-100 < np.ptp(numbers) < 1e100:
-        raise ValueError(f"{description} spans {np.ptp(numbers):.0e}, too extreme to square; rescale it")
-    values = np.full(len(column), np.nan)
-    values[known] = numbers
-    return values
+    return numbers
+
+
+def read_table(data: Any) -> Table:
+    """Convert data as `read_numbers` does, and check that each column has a spread to model."""
+    table = read_numbers(data)
+    rows, features = table.values.shape
+    if rows < 2 or features < 1:
+        raise ValueError(f"data needs at least 2 rows and 1 feature, got {rows} and {features}")
+    for j, column in enumerate(table.values.T):
+        numbers, description = column[~np.isnan(column)], table.describe(j)
+        if len(numbers) == 0:
+            raise ValueError(f"{description} has only missing values; drop it")
+        span = np.ptp(numbers)
+        if span <= 4 * np.spacing(abs(numbers).max()):
+            raise ValueError(f"{description} is constant, so it has no variance to model; drop it")
+        if not 1e-100 < span < 1e100:
+            raise ValueError(f"{description} spans {span:.0e}, too extreme to square; rescale it")
+    return table
 
 
 def refuse_collinear_columns(table: Table) -> None:
@@ -70,7 +78,7 @@ def refuse_collinear_columns(table: Table) -> None:
     # Loose enough to see through rounding to float32.
     if singular_values[-1] > 1e-6 * singular_values[0]:
         return
-    involved = np.flatnonzero(abs(directions[-1]) > 1e-3)
+    involved = np.flatnonzero(abs(directions[-1]) > 1e-3).tolist()
     if len(involved) > 1 and len(np.unique(rows, axis=0)) > rows.shape[1]:
         raise ValueError(
             f"{' and '.join(map(table.describe, involved))} are collinear, so every covariance "

@@ -28,7 +28,6 @@ class MixtureUpdater:
         self.births, self.splits = 4, 2
         # Compile now, so that chains in other processes inherit the code or find it on disk.
         self.chain.set_count_prior(np.zeros(self._cap))
-        self.chain.factors[:] = self.chain.rate = np.eye(self._data.shape[1])
         self.chain.advance(np.random.default_rng(0), 0, 0, 0)
 
     @cached_property
@@ -59,7 +58,9 @@ class MixtureUpdater:
         chain.weights[:] = weights[order]
         chain.means[:] = point[self._mean][order].reshape(chain.means.shape)
         covariance = point[self._covariance]
-        chain.factors[:] = self._unpack(covariance if self._prior.structure == TIED else covariance[order])
+        chain.factors[:] = self._unpack(
+            covariance if self._prior.structure == TIED else covariance[order]
+        )
         rate_factor = self._unpack(point[self._rate])
         chain.rate = rate_factor @ rate_factor.T
 

@@ -7,7 +7,16 @@ from numpy.random import Generator
 from pymc_simplex._kernels.elementary import exp
 from pymc_simplex._kernels.gaussian import log_densities
 from pymc_simplex._kernels.jit import frugal, inline
-from pymc_simplex._kernels.lanes import WIDTH, lane_numbers, load, maximum, minimum, repeat, store, where
+from pymc_simplex._kernels.lanes import (
+    WIDTH,
+    lane_numbers,
+    load,
+    maximum,
+    minimum,
+    repeat,
+    store,
+    where,
+)
 from pymc_simplex._kernels.linalg import Array
 from pymc_simplex._kernels.mixture_state import Clusters, Components, Rows, Scratch
 from pymc_simplex._kernels.parameters import clear_cluster

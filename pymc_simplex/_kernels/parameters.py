@@ -86,7 +86,7 @@ def outside_evidence(
     copy_lower(components.rate, rate)
     degrees = 0
     for k in range(filled if structure == TIED else 0):
-        if k == first or k == second:
+        if k in (first, second):
             continue
         degrees += int(clusters.sizes[k])
         for i in range(len(rate)):
@@ -131,7 +131,12 @@ def propose_component(
 
 @frugal
 def update_components(
-    rng: Generator, prior: Prior, components: Components, clusters: Clusters, filled: int, rate: Array
+    rng: Generator,
+    prior: Prior,
+    components: Components,
+    clusters: Clusters,
+    filled: int,
+    rate: Array,
 ) -> None:
     """Update the mean and the precision of each component that holds rows."""
     for turn in range(filled):
@@ -139,7 +144,9 @@ def update_components(
         k = int(rng.random() * filled) if prior.structure == TIED else turn
         degrees = outside_evidence(prior.structure, components, clusters, filled, k, k, rate)
         condition_precision(prior.structure, clusters, k, k, rate, degrees)
-        proposed = propose_component(rng, prior, components, clusters, k, len(clusters.sizes) + WHOLE)
+        proposed = propose_component(
+            rng, prior, components, clusters, k, len(clusters.sizes) + WHOLE
+        )
         if accepts(rng, proposed - log_mean_prior(components.means[k])):
             copy_component(components, len(clusters.sizes) + WHOLE, k)
             for other in range(filled if prior.structure == TIED else 0):
@@ -170,7 +177,13 @@ def _log_determinant(matrix: Array, floor: Array, floors: float, work: Array) ->
 
 @frugal
 def _stretch_excess(
-    rng: Generator, prior: Prior, excess: Array, power: float, pull: Array, trial: Array, work: Array
+    rng: Generator,
+    prior: Prior,
+    excess: Array,
+    power: float,
+    pull: Array,
+    trial: Array,
+    work: Array,
 ) -> None:
     """Rescale the excess along a random direction, in a walk that no linear map alters."""
     size = len(excess)
@@ -186,7 +199,9 @@ def _stretch_excess(
     change = math.expm1(rng.standard_normal() * (0.3 + 2 * rng.random()))
     for i in range(size):
         for j in range(i + 1):
-            along = excess[i, j] if prior.structure == SPHERICAL else work[i, 0] * work[j, 0] / length
+            along = (
+                excess[i, j] if prior.structure == SPHERICAL else work[i, 0] * work[j, 0] / length
+            )
             trial[i, j] = excess[i, j] + change * along
             log_ratio -= change * along * pull[i, j] * (1 if i == j else 2)
     log_ratio += power * _log_determinant(trial, prior.floor, 1.0, work)

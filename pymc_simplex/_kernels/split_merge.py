@@ -7,6 +7,7 @@ clusters, so the work is vectorised and a split of n rows factorises only O(log 
 
 import math
 
+import numpy as np
 from numpy.random import Generator
 
 from pymc_simplex._kernels.allocation import add_row
@@ -59,7 +60,9 @@ def _copy_cluster(clusters: Clusters, source: int, target: int) -> None:
 
 
 @frugal
-def remove_cluster(rows: Rows, components: Components, clusters: Clusters, k: int, last: int) -> None:
+def remove_cluster(
+    rows: Rows, components: Components, clusters: Clusters, k: int, last: int
+) -> None:
     """Let the last cluster take the place of one that has no rows left."""
     if k != last:
         relabel(rows, last, k)
@@ -68,7 +71,7 @@ def remove_cluster(rows: Rows, components: Components, clusters: Clusters, k: in
 
 
 @frugal
-def _line_up(rng: Generator, rows: Rows, first: int, second: int, members: Array) -> int:
+def _line_up(rng: Generator, rows: Rows, first: int, second: int, members: np.ndarray) -> int:
     """List the rows of one or two clusters, a random row of each in front, and count them."""
     size = 0
     for row in range(rows.size):
@@ -79,7 +82,9 @@ def _line_up(rng: Generator, rows: Rows, first: int, second: int, members: Array
         members[size] = row
         size += rows.labels[row] == second
     for place in range(2):
-        low, high = (place, size) if second == first else (place * boundary, size if place else boundary)
+        low, high = (
+            (place, size) if second == first else (place * boundary, size if place else boundary)
+        )
         pick = low + int(rng.random() * (high - low))
         members[place], members[pick] = members[pick], members[place]
     return size
@@ -115,7 +120,9 @@ def _allocate(
         log_odds = 0.0
         for side in range(2):
             k, rate = left + side, scratch.matrices[1]
-            log_rate = condition_precision(prior.structure, clusters, k, left + 1 - side, rate, degrees)
+            log_rate = condition_precision(
+                prior.structure, clusters, k, left + 1 - side, rate, degrees
+            )
             n, j = clusters.sizes[k], clusters.degrees[k]
             log_peak = prior.log_gammas[j + 1] - prior.log_gammas[j] - log_rate / 2
             log_odds = math.log(n + 1) + log_peak - features * math.log1p(1 / n) / 2 - log_odds
@@ -240,7 +247,9 @@ def split_or_merge(
             return filled
         needed -= propose_component(rng, prior, components, clusters, whole, whole)
         size = _line_up(rng, rows, first, second, scratch.members)
-        if not needed < _allocate(rng, prior, rows, clusters, size, second, needed, degrees, scratch):
+        if not needed < _allocate(
+            rng, prior, rows, clusters, size, second, needed, degrees, scratch
+        ):
             return filled
         relabel(rows, second, first)
 

@@ -2,11 +2,23 @@
 
 from numpy.random import Generator
 
-from pymc_simplex._kernels.allocation import draw_labels, draw_missing, fill_densities, measure_clusters
+from pymc_simplex._kernels.allocation import (
+    draw_labels,
+    draw_missing,
+    fill_densities,
+    measure_clusters,
+)
 from pymc_simplex._kernels.birth_death import births_and_deaths
 from pymc_simplex._kernels.jit import kernel
 from pymc_simplex._kernels.linalg import Array, invert_lower
-from pymc_simplex._kernels.mixture_state import Clusters, Components, CountPrior, Prior, Rows, Scratch
+from pymc_simplex._kernels.mixture_state import (
+    Clusters,
+    Components,
+    CountPrior,
+    Prior,
+    Rows,
+    Scratch,
+)
 from pymc_simplex._kernels.parameters import draw_from_prior, update_components, update_rate
 from pymc_simplex._kernels.split_merge import remove_cluster, split_or_merge
 from pymc_simplex._kernels.wishart import copy_lower, whiten_rate
