@@ -91,4 +91,6 @@ def _expand_definition(fgraph: FunctionGraph, node: Apply) -> list[TensorVariabl
     return [new.astype(old.dtype) for new, old in zip(outputs, node.outputs, strict=True)]
 
 
+# First, so that definitions are optimised like any graph; then again for Ops lifted out of loops.
 optdb.register("expand_simplex_ops", dfs_rewriter(_expand_definition), "jax", position=-0.5)
+optdb.register("expand_lifted_simplex_ops", dfs_rewriter(_expand_definition), "jax", position=49.5)
