@@ -75,7 +75,9 @@ def compare(alpha, peer):
         for result, in_jax_too, in_torch in zip(results, jobs["JAX"](), theirs, strict=True):
             np.testing.assert_allclose(in_jax_too, result, atol=1e-9 * abs(result).max())
             # Above alpha = 2, the package's gradient is rough at the edge of the support.
-            np.testing.assert_array_less(abs(in_torch - result).mean(), 1e-4 * abs(result).mean() + 1e-12)
+            np.testing.assert_array_less(
+                abs(in_torch - result).mean(), 1e-4 * abs(result).mean() + 1e-12
+            )
         exact = polished(results[0], arrays[0], alpha)
         print_row(
             label,

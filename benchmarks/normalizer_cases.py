@@ -6,7 +6,7 @@ import pytensor
 import pytensor.tensor as pt
 from pymc.sampling.jax import get_jaxified_graph
 
-SHAPES = [(1, 10), (10_000, 10), (1_000, 1_000), (1, 1_000_000)]
+SHAPES = [(1, 10), (100, 5), (10_000, 10), (1_000, 1_000), (1, 1_000_000)]
 
 
 def cases(shapes, alpha=2.0):

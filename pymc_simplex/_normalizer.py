@@ -43,12 +43,19 @@ def broadcast_rows(*tensors: TensorVariable) -> list[TensorVariable]:
     """Broadcast all axes but the last, so that the tensors have the same rows."""
     rank = max(tensor.ndim for tensor in tensors)
     padded = [pt.atleast_Nd(tensor, n=rank) for tensor in tensors]
-    # `broadcast_shape` would add assertions, which JAX warns about.
-    rows = [
-        next((tensor.shape[axis] for tensor in padded if not tensor.broadcastable[axis]), 1)
+    # `broadcast_shape` would add assertions, which JAX warns about. Kernels check their rows.
+    lenders = [
+        next((tensor for tensor in padded if not tensor.broadcastable[axis]), padded[0])
         for axis in range(rank - 1)
     ]
-    return [pt.broadcast_to(tensor, (*rows, tensor.shape[-1])) for tensor in padded]
+    rows = [lender.shape[axis] for axis, lender in enumerate(lenders)]
+    pattern = tuple(lender.broadcastable[axis] for axis, lender in enumerate(lenders))
+    return [
+        tensor
+        if tensor.broadcastable[:-1] == pattern
+        else pt.broadcast_to(tensor, (*rows, tensor.shape[-1]))
+        for tensor in padded
+    ]
 
 
 class RowOp(KernelOp):

@@ -13,6 +13,8 @@ from jax import Array, lax
 
 from pymc_simplex._entmax import derivatives
 
+type _Step = Callable[..., tuple[Array, Array]]
+
 
 @partial(jax.custom_jvp, nondiff_argnums=(1,))
 def with_fixed_alpha(x: Array, alpha: float) -> Array:
@@ -37,6 +39,8 @@ def with_alpha_by_row(x: Array, alpha: Array) -> Array:
         gentle = _solve_gentle(x, jnp.where(steep, jnp.nan, bend))
         return jnp.where(steep, _solve_steep(x, jnp.where(steep, bend, jnp.nan)), gentle)
 
+    if x.size < 1000:  # XLA would spend longer on the branch than on the idle solver
+        return solve_both()
     return lax.cond(steep.any(), solve_both, lambda: _solve_gentle(x, bend))
 
 
@@ -47,55 +51,54 @@ def _(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Arra
     return p, from_scores + derivatives.push_from_alpha(jnp, p, alpha, tangents[1])
 
 
-_total = partial(jnp.sum, axis=-1, keepdims=True)
+def _total(x: Array) -> Array:
+    # On short rows, XLA multiplies by ones faster than it sums.
+    return jnp.matmul(x, jnp.ones((x.shape[-1], 1), x.dtype), precision="highest")
+
+
 _largest = partial(jnp.max, axis=-1, keepdims=True, initial=-jnp.inf)
 _smallest = partial(jnp.min, axis=-1, keepdims=True, initial=jnp.inf)
 
 
 def _solve_gentle(x: Array, bend: Array | float) -> Array:
     peak = _largest(x)
-    rounding = 4 * jnp.finfo(x.dtype).eps
+    polynomial = isinstance(bend, float) and bend in (0.5, 1)
 
     def evaluate(threshold: Array) -> tuple[Array, Array]:
         lead = x - peak - threshold
-        if isinstance(bend, float) and bend in (0.5, 1):
+        if polynomial:
             base = jnp.maximum(1 + bend * lead, 0)
             return (base, jnp.sign(base)) if bend == 1 else (base * base, base)
         p = jnp.exp(jnp.where(bend == 0, lead, jnp.log1p(jnp.maximum(bend * lead, -1)) / bend))
         return p, jnp.where(p <= 0, 0, p / (1 + bend * lead))
 
-    def advance(threshold: Array) -> tuple[Array, Array]:
-        mass, slope = map(_total, evaluate(threshold))
-        if isinstance(bend, float) and bend in (0.5, 1):
+    def advance(threshold: Array, mass: Array, slope: Array) -> tuple[Array, Array]:
+        if polynomial:
             step = (mass - 1 if bend == 1 else 2 * (mass - jnp.sqrt(mass))) / slope
         else:
             log_mass = jnp.log(mass)
             step = (
                 jnp.where(bend == 0, log_mass, -jnp.expm1(-bend * log_mass) / bend) * mass / slope
             )
-        moving = step > rounding * (1 + threshold)
-        return jnp.where(moving, threshold + step, threshold), moving.any()
+        return threshold + step, step > _rounding(x) * (1 + threshold)
 
-    return _finish(*evaluate(_while_moving(advance, jnp.zeros_like(peak))))
+    return _newton(x, jnp.zeros_like(peak), evaluate, advance)
 
 
 def _solve_steep(x: Array, bend: Array | float) -> Array:
-    lead = x - _lowest_in_support(x, bend)
-    rounding = 4 * jnp.finfo(x.dtype).eps
+    lowest = _lowest_in_support(x, bend)
 
     def evaluate(least: Array) -> tuple[Array, Array]:
-        floor = least**bend
+        lead, floor = x - lowest, least**bend
         base = bend * lead + floor
         p = jnp.where(lead > 0, _root(base, bend), least * (lead == 0))
         return p, jnp.where(lead > 0, floor / base * (p / least), lead == 0)
 
-    def advance(least: Array) -> tuple[Array, Array]:
-        mass, slope = map(_total, evaluate(least))
+    def advance(least: Array, mass: Array, slope: Array) -> tuple[Array, Array]:
         step = (mass - 1) / slope
-        moving = (step > rounding) & (step < least)
-        return jnp.where(moving, least - step, least), moving.any()
+        return least - step, (step > _rounding(x)) & (step < least)
 
-    return _finish(*evaluate(_while_moving(advance, 1 / _total(lead >= 0).astype(x.dtype))))
+    return _newton(x, jnp.ones_like(lowest), evaluate, advance)
 
 
 def _lowest_in_support(x: Array, bend: Array | float) -> Array:
@@ -116,14 +119,24 @@ def _lowest_in_support(x: Array, bend: Array | float) -> Array:
     return lax.while_loop(lambda state: (state[1] <= state[2]).any(), bisect, start)[0]
 
 
-def _while_moving(advance: Callable[[Array], tuple[Array, Array]], start: Array) -> Array:
-    first = (start, jnp.asarray(True))
-    return lax.while_loop(lambda state: state[1], lambda state: advance(state[0]), first)[0]
+def _newton(x: Array, start: Array, evaluate: _Step, advance: _Step) -> Array:
+    """Advance each row's unknown while it moves, then take a last step on the probabilities."""
+
+    def iterate(state: tuple[Array, ...]) -> tuple[Array, ...]:
+        unknown = state[1]
+        p, slopes = evaluate(unknown)
+        mass, slope = _total(p), _total(slopes)
+        further, moving = advance(unknown, mass, slope)
+        return moving.any(), jnp.where(moving, further, unknown), p, slopes, (mass - 1) / slope
+
+    first: tuple[Array, ...] = (jnp.asarray(True), start, x, x, start)
+    *_, p, slopes, step = lax.while_loop(lambda state: state[0], iterate, first)
+    return jnp.maximum(p - slopes * step, 0)
+
+
+def _rounding(x: Array) -> float:
+    return 4 * float(jnp.finfo(x.dtype).eps)
 
 
 def _root(base: Array, degree: Array | float) -> Array:
     return jnp.exp(jnp.log(base) / degree)
-
-
-def _finish(p: Array, slopes: Array) -> Array:
-    return jnp.maximum(p - slopes * ((_total(p) - 1) / _total(slopes)), 0)
