@@ -47,6 +47,9 @@ def main():
             f"{min(times['optax'], times['sort']) / times['Numba']:.1f}x",
             f"{times['optax'] / times['JAX']:.1f}x",
         )
+    _, *inputs = next(cases(SHAPES))
+    floor = best_seconds({"2x": partial(in_pytensor(lambda x: 2 * x, "NUMBA"), *inputs)})["2x"]
+    print(f"\nThe same call for `2 * x` on one row of 10 takes {microseconds(floor)} µs.")
 
 
 if __name__ == "__main__":

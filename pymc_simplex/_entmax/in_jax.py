@@ -19,7 +19,7 @@ type _Step = Callable[..., tuple[Array, Array]]
 @partial(jax.custom_jvp, nondiff_argnums=(1,))
 def with_fixed_alpha(x: Array, alpha: float) -> Array:
     """Apply entmax along the last axis, leaving out whatever this alpha doesn't need."""
-    return (_solve_gentle if alpha <= 2 else _solve_steep)(x, alpha - 1)
+    return (_solve_gentle if alpha <= 2 else _solve_steep)(x.T, alpha - 1).T
 
 
 @with_fixed_alpha.defjvp
@@ -31,7 +31,7 @@ def _(alpha: float, primals: tuple[Array], tangents: tuple[Array]) -> tuple[Arra
 @jax.custom_jvp
 def with_alpha_by_row(x: Array, alpha: Array) -> Array:
     """Apply entmax along the last axis, on which `alpha` has length 1."""
-    bend = jnp.where((alpha >= 1) & (alpha < jnp.inf), alpha - 1, jnp.nan)
+    x, bend = x.T, jnp.where((alpha >= 1) & (alpha < jnp.inf), alpha - 1, jnp.nan).T
     steep = bend > 1
 
     def solve_both() -> Array:
@@ -40,8 +40,8 @@ def with_alpha_by_row(x: Array, alpha: Array) -> Array:
         return jnp.where(steep, _solve_steep(x, jnp.where(steep, bend, jnp.nan)), gentle)
 
     if x.size < 1000:  # XLA would spend longer on the branch than on the idle solver
-        return solve_both()
-    return lax.cond(steep.any(), solve_both, lambda: _solve_gentle(x, bend))
+        return solve_both().T
+    return lax.cond(steep.any(), solve_both, lambda: _solve_gentle(x, bend)).T
 
 
 @with_alpha_by_row.defjvp
@@ -51,13 +51,10 @@ def _(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Arra
     return p, from_scores + derivatives.push_from_alpha(jnp, p, alpha, tangents[1])
 
 
-def _total(x: Array) -> Array:
-    # On short rows, XLA multiplies by ones faster than it sums.
-    return jnp.matmul(x, jnp.ones((x.shape[-1], 1), x.dtype), precision="highest")
-
-
-_largest = partial(jnp.max, axis=-1, keepdims=True, initial=-jnp.inf)
-_smallest = partial(jnp.min, axis=-1, keepdims=True, initial=jnp.inf)
+# The solvers take transposed arrays: XLA vectorises sums down columns, but not along short rows.
+_total = partial(jnp.sum, axis=0, keepdims=True)
+_largest = partial(jnp.max, axis=0, keepdims=True, initial=-jnp.inf)
+_smallest = partial(jnp.min, axis=0, keepdims=True, initial=jnp.inf)
 
 
 def _solve_gentle(x: Array, bend: Array | float) -> Array:
