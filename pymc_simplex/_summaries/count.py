@@ -74,8 +74,12 @@ def count_summary(
     summary = summarise_counts(fit.mixture, fit.rows, fit.shape)
     summary = summary.assign(prior=("count", _prior(fit)))
     summary = summary.assign_coords(chain=fit.chains, draw=fit.draws)
-    problems = [sampling_problem(summary), cap_problem(summary)]
-    summary.attrs["problems"] = " ".join(filter(None, problems))
+    cures = {
+        sampling_problem(summary): "Sample for longer, and if NUTS samples the weights, add "
+        "JumpMoves to help it between counts.",
+        cap_problem(summary): "Give the model more components.",
+    }
+    summary.attrs["problems"] = " ".join(f"{said} {cure}" for said, cure in cures.items() if said)
     if warn and summary.attrs["problems"]:
         warnings.warn(summary.attrs["problems"], CountWarning, stacklevel=2)
     return summary
@@ -112,19 +116,18 @@ def sampling_problem(summary: xr.Dataset) -> str:
         means = kind["trace"].mean("draw").values.round(2).tolist()
         return (
             f"The chains disagree on the number of components: R-hat is {kind['r_hat']:.3f}, and "
-            f"their mean counts are {means}. Sample for longer. If each chain keeps to its own "
-            "count, add moves that jump between counts, as GaussianComponents has."
+            f"their mean counts are {means}."
         )
     error = summary["mcse"].max(skipna=False).item()
     if not error <= MOST_MCSE:
         return (
             f"The probabilities of the counts are imprecise: their Monte Carlo error is up to "
-            f"{error:.3f}, from an ESS of {summary['ess'].min():.0f}. Sample for longer."
+            f"{error:.3f}, from an ESS of {summary['ess'].min():.0f}."
         )
     return ""
 
 
-def cap_problem(summary: xr.Dataset, setting: str = "the number of components in the model") -> str:
+def cap_problem(summary: xr.Dataset) -> str:
     """Say whether the posterior would have gone past the largest count."""
     cap = summary.sizes["count"]
     on, filled = summary["probability"].sel(count=cap).values
@@ -134,7 +137,7 @@ def cap_problem(summary: xr.Dataset, setting: str = "the number of components in
         return ""
     return (
         f"The posterior presses on the cap: all {cap} components are in use with probability "
-        f"{at_cap:.2f}, so the data may have more. Raise {setting}."
+        f"{at_cap:.2f}, so the data may have more."
     )
 
 

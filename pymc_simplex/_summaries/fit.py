@@ -12,9 +12,11 @@ from pymc.pytensorf import extract_obs_data
 from pytensor.graph import ancestors
 from pytensor.tensor import TensorVariable
 
+from pymc_simplex._gaussian.table import read_numbers
 from pymc_simplex._summaries.any_family import GraphMixture
 from pymc_simplex._summaries.graph import mixture_graph
 from pymc_simplex._summaries.mixture import GaussianMixture, Mixture, Rows
+from pymc_simplex._summaries.standard_model import described_model
 
 
 class Fit:
@@ -35,7 +37,7 @@ class Fit:
             raise TypeError("idata must be a DataTree with a posterior group, as from pm.sample()")
         if "relabelled" in idata.posterior.attrs:
             raise ValueError("this tree is already relabelled; pass the result of pm.sample()")
-        self.model = pm.modelcontext(model)
+        self.model = pm.modelcontext(model or described_model(idata))
         self.posterior = idata.posterior.to_dataset().transpose("chain", "draw", ...)
         self.chains, self.draws = self.posterior["chain"].values, self.posterior["draw"].values
         self.shape = len(self.chains), len(self.draws)
@@ -90,13 +92,12 @@ class Fit:
         return {variable.name: extract_obs_data(variable) for variable in self.model.data_vars}
 
     def _as_table(self, data: Any) -> np.ndarray:
-        array = as_floats(data)
-        if np.isinf(array).any():
-            raise ValueError("data has infinite values; use NaN for those that are missing")
-        if self.graph.ndim_supp:
-            return array.reshape(-1, array.shape[-1] if array.ndim else 1)
-        is_table = array.ndim == 2 and self.graph.rv.ndim < 2
-        return array if is_table else array.reshape(-1, 1)
+        """Read data as (rows, features). Any axes before the features' count as rows."""
+        if not hasattr(data, "columns"):
+            array = np.atleast_1d(data)
+            is_table = self.graph.ndim_supp or array.ndim == 2 > self.graph.rv.ndim
+            data = array.reshape(-1, array.shape[-1] if is_table else 1)
+        return read_numbers(data).values
 
     def _feature_names(self, observed: xr.DataArray | None) -> tuple[list[Any], bool]:
         """Name the features after text coordinates of the data or of the components' parameters."""
@@ -142,12 +143,6 @@ def interval_ends(prob: float) -> tuple[float, float]:
     if not 0 < prob < 1:
         raise ValueError(f"prob must be between 0 and 1, got {prob}")
     return (1 - prob) / 2, (1 + prob) / 2
-
-
-def as_floats(data: Any) -> np.ndarray:
-    if isinstance(data, pd.DataFrame | pd.Series):
-        return data.to_numpy(np.float64, na_value=np.nan)
-    return np.ma.filled(np.ma.asarray(data, np.float64), np.nan)
 
 
 def _observed_mixture(model: pm.Model, var_name: str | None) -> TensorVariable:
