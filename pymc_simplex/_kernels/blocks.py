@@ -7,7 +7,7 @@ first `count` entries of a line matter; the rest are computed on too, up to a wh
 import numpy as np
 
 from pymc_simplex._kernels.elementary import exp, log
-from pymc_simplex._kernels.jit import kernel, subroutine
+from pymc_simplex._kernels.jit import frugal, kernel, subroutine
 from pymc_simplex._kernels.lanes import WIDTH, load, maximum, repeat, store, where
 from pymc_simplex._kernels.linalg import Array
 
@@ -22,7 +22,7 @@ def new_block(lines: int) -> Array:
     return buffer[skip : skip + lines * BLOCK].reshape(lines, BLOCK)
 
 
-@subroutine
+@frugal
 def read_column(table: Array, column: int, start: int, count: int, block: Array, line: int) -> None:
     """Copy `count` entries of a column into a line of a block, and pad with the first of them."""
     for row in range(count):
@@ -31,7 +31,7 @@ def read_column(table: Array, column: int, start: int, count: int, block: Array,
         block[line, np.uintp(row)] = table[start, column]
 
 
-@subroutine
+@frugal
 def normalise(terms: Array, lines: int, count: int, log_sums: Array) -> None:
     """Turn the first `lines` lines of log terms into shares, and put their log sums in a line.
 

@@ -2,12 +2,12 @@
 
 import math
 
-from pymc_simplex._kernels.jit import inline, subroutine
+from pymc_simplex._kernels.jit import frugal, inline
 from pymc_simplex._kernels.lanes import WIDTH, Lanes, load, repeat, store
 from pymc_simplex._kernels.linalg import Array, cholesky, invert_lower
 
 
-@subroutine
+@frugal
 def whiten(cov: Array, whitener: Array) -> float:
     """Write the inverse Cholesky factor of `cov`, and return the log density at the mean.
 
@@ -30,7 +30,7 @@ def _white(points: Array, at: int, mean: Array, whitener: Array, i: int) -> Lane
     return white
 
 
-@subroutine
+@frugal
 def log_densities(
     points: Array, count: int, mean: Array, whitener: Array, log_peak: float, out: Array, line: int
 ) -> None:
@@ -43,7 +43,7 @@ def log_densities(
         store(out, (line, at), log_peak - 0.5 * square)
 
 
-@subroutine
+@frugal
 def unit_log_densities(
     points: Array, count: int, mean: Array, log_peak: float, out: Array, line: int
 ) -> None:
@@ -56,7 +56,7 @@ def unit_log_densities(
         store(out, (line, at), log_peak - 0.5 * square)
 
 
-@subroutine
+@frugal
 def whiten_points(points: Array, count: int, origin: Array, whitener: Array) -> None:
     """Replace each point with `whitener (point - origin)`."""
     for at in range(0, count, WIDTH):

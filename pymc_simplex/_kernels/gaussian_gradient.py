@@ -9,12 +9,12 @@ whichever applies.
 
 import numpy as np
 
-from pymc_simplex._kernels.jit import subroutine
+from pymc_simplex._kernels.jit import frugal
 from pymc_simplex._kernels.lanes import WIDTH, load, repeat, store, total
 from pymc_simplex._kernels.linalg import Array
 
 
-@subroutine
+@frugal
 def add_moments(
     weights: Array, line: int, points: Array, centre: Array, count: int, sums: Array
 ) -> None:
@@ -29,7 +29,7 @@ def add_moments(
         sums[i] += total(running)
 
 
-@subroutine
+@frugal
 def pulls_to_one(
     shares: Array, line: int, points: Array, mean: Array, count: int, pulls: Array
 ) -> None:
@@ -39,7 +39,7 @@ def pulls_to_one(
             store(pulls, (i, at), load(shares, (line, at)) * (load(points, (i, at)) - mean[i]))
 
 
-@subroutine
+@frugal
 def pulls_to_all(
     shares: Array, scales: Array, points: Array, means: Array, count: int, pulls: Array
 ) -> None:
@@ -52,7 +52,7 @@ def pulls_to_all(
             store(pulls, (i, at), pull)
 
 
-@subroutine
+@frugal
 def add_row_gradients(slope: Array, pulls: Array, start: int, count: int, d_x: Array) -> None:
     """Add to the gradients of a block's rows."""
     for row in range(count):
@@ -61,7 +61,7 @@ def add_row_gradients(slope: Array, pulls: Array, start: int, count: int, d_x: A
                 d_x[np.uintp(start + row), i] -= slope[i, j] * pulls[j, row]
 
 
-@subroutine
+@frugal
 def fill_slope(whitener: Array, is_white: bool, precision: Array, slope: Array) -> None:
     """Fill `precision` and `slope`."""
     for i in range(len(whitener)):
@@ -73,7 +73,7 @@ def fill_slope(whitener: Array, is_white: bool, precision: Array, slope: Array) 
             slope[i, j] = whitener[j, i] if is_white else entry
 
 
-@subroutine
+@frugal
 def fill_cov_gradient(
     slope: Array, precision: Array, mass: float, scatter: Array, spare: Array
 ) -> None:

@@ -14,7 +14,7 @@ from pymc_simplex._kernels.gaussian_gradient import (
     pulls_to_all,
     pulls_to_one,
 )
-from pymc_simplex._kernels.jit import kernel, subroutine
+from pymc_simplex._kernels.jit import frugal, kernel, subroutine
 from pymc_simplex._kernels.lanes import WIDTH, lane_numbers, load, repeat, store, total, where
 from pymc_simplex._kernels.linalg import Array
 from pymc_simplex._kernels.mixing_weights import add_log_weights, on_simplex, switched_on
@@ -48,7 +48,7 @@ def new_results(x: Array, w: Array, mean: Array, cov: Array, scale: Array, wante
     )
 
 
-@subroutine
+@frugal
 def _choose_frame(mean: Array, on: np.ndarray, whiteners: Array, centres: Array) -> bool:
     """Tell whether the rows can be whitened once for all components, and fill in their centres.
 
@@ -68,7 +68,7 @@ def _choose_frame(mean: Array, on: np.ndarray, whiteners: Array, centres: Array)
     return is_white
 
 
-@subroutine
+@frugal
 def _scaled_total(log_sums: Array, scale: Array, start: int, count: int, scales: Array) -> float:
     """Fill `scales` for a block, with zeros past `count`, and return its scaled log-likelihood."""
     for row in range(count if len(scale) > 1 else 0):
@@ -82,7 +82,7 @@ def _scaled_total(log_sums: Array, scale: Array, start: int, count: int, scales:
     return total(running)
 
 
-@subroutine
+@frugal
 def _scale_shares(shares: Array, line: int, scales: Array, count: int) -> float:
     """Scale a line of shares, and return its sum."""
     running = repeat(0.0)
@@ -102,7 +102,7 @@ def gaussian_mixture(
     `x` is (N, D), `w` (1 or N, K), `mean` (K, D), `cov` (1 or K, D, D) and `scale` (1 or N,).
     Invalid weights or covariances give `-inf`. The gradient in a zero weight is reported as zero.
     """
-    wanted = wanted_bits[()]
+    wanted = wanted_bits.item()
     results = new_results(x, w, mean, cov, scale, wanted)
     rows, log_likelihood, d_x, d_w, d_mean, d_cov = results
     n_rows, n_features = x.shape
@@ -131,7 +131,7 @@ def gaussian_mixture(
         offsets[line] = log_peaks[on[line] % len(cov)] + log_weight
 
     points, pulls, shares = new_block(n_features), new_block(n_features), new_block(len(on))
-    log_sums, scales = new_block(np.intp(1)), new_block(np.intp(1))
+    log_sums, scales = new_block(1), new_block(1)
     for start in range(0, n_rows, BLOCK):
         count = min(BLOCK, n_rows - start)
         for i in range(n_features):

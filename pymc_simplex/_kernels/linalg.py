@@ -5,12 +5,12 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from pymc_simplex._kernels.jit import subroutine
+from pymc_simplex._kernels.jit import frugal
 
 type Array = NDArray[np.float64]
 
 
-@subroutine
+@frugal
 def cholesky(matrix: Array, lower: Array) -> float:
     """Write the Cholesky factor of a symmetric matrix to `lower`, and return its log determinant.
 
@@ -29,7 +29,7 @@ def cholesky(matrix: Array, lower: Array) -> float:
     return log_determinant
 
 
-@subroutine
+@frugal
 def invert_lower(lower: Array) -> None:
     """Replace a lower triangular matrix with its inverse."""
     for i in range(len(lower)):

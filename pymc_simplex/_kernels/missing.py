@@ -40,8 +40,8 @@ def group_by_pattern(x: Array) -> tuple[np.ndarray, np.ndarray]:
 def incomplete_gaussian_mixture(
     x: Array, w: Array, mean: Array, cov: Array, scale: Array, wanted_bits: np.ndarray
 ) -> Results:
-    """Do as `gaussian_mixture`, with each row's density taken over its features that are not NaN."""
-    results = new_results(x, w, mean, cov, scale, wanted_bits[()])
+    """Do as `gaussian_mixture`, with each density taken over the features that are not NaN."""
+    results = new_results(x, w, mean, cov, scale, wanted_bits.item())
     rows, log_likelihood, d_x, d_w, d_mean, d_cov = results
     order, bounds = group_by_pattern(x)
     features = np.empty(x.shape[1], np.intp)

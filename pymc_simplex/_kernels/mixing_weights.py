@@ -4,7 +4,7 @@ import numpy as np
 
 from pymc_simplex._kernels.blocks import read_column
 from pymc_simplex._kernels.elementary import log
-from pymc_simplex._kernels.jit import kernel, subroutine
+from pymc_simplex._kernels.jit import frugal, kernel
 from pymc_simplex._kernels.lanes import WIDTH, load, maximum, store
 from pymc_simplex._kernels.linalg import Array
 
@@ -12,7 +12,7 @@ from pymc_simplex._kernels.linalg import Array
 WEIGHT_TOLERANCE = 1e-5
 
 
-@subroutine
+@frugal
 def on_simplex(w: Array) -> bool:
     """Tell whether every row of `w` is a probability vector, up to rounding."""
     valid = True
@@ -38,13 +38,13 @@ def switched_on(w: Array) -> np.ndarray:
     return on[:n_on]
 
 
-@subroutine
+@frugal
 def add_log_weights(
     w: Array, on: np.ndarray, start: int, count: int, log_terms: Array, spare: Array
 ) -> None:
     """Add each row's own log weights to a block with a line for each component that is on."""
     for line in range(len(on)):
-        read_column(w, on[line], start, count, spare, np.intp(0))
+        read_column(w, on[line], start, count, spare, 0)
         for at in range(0, count, WIDTH):
             log_weight = log(maximum(load(spare, (0, at)), 0.0))
             store(log_terms, (line, at), load(log_terms, (line, at)) + log_weight)

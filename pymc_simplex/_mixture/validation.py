@@ -97,7 +97,7 @@ def warn_of_tied_starts(model: pm.Model, components: Components) -> None:
             continue
         if all(all(p.type.broadcastable[-1:]) for p in rv.owner.op.dist_params(rv.owner)):
             warnings.warn(
-                f"{rv.name!r} is ordered but would start with equal values. Give it increasing ones,"
+                f"{rv.name!r} is ordered but would start with ties. Give it increasing values,"
                 f" as in pm.sample(initvals={{{rv.name!r}: np.linspace(low, high, K)}}).",
                 stacklevel=3,
             )
