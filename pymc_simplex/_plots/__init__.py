@@ -1,0 +1,15 @@
+"""Pictures of the summaries. Importing this loads seaborn, so the package does so on first use."""
+
+from pymc_simplex._plots.coclustering import plot_coclustering
+from pymc_simplex._plots.components import plot_count, plot_weights
+from pymc_simplex._plots.density import plot_density
+from pymc_simplex._plots.points import plot_clusters, plot_pairs
+
+__all__ = [
+    "plot_clusters",
+    "plot_coclustering",
+    "plot_count",
+    "plot_density",
+    "plot_pairs",
+    "plot_weights",
+]

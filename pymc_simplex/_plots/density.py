@@ -1,0 +1,126 @@
+"""The density of one feature."""
+
+from collections.abc import Hashable
+from typing import Literal
+
+import numpy as np
+import pymc as pm
+import seaborn as sns
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.patches import Patch
+
+from pymc_simplex._plots import style
+from pymc_simplex._plots.features import feature_label, feature_positions
+from pymc_simplex._summaries import fitted_rows, membership, predictive_density
+from pymc_simplex._summaries.fit import Fit
+
+_GRID_POINTS, _MOST_BINS = 400, 80
+_OPACITY = 0.6
+
+
+def plot_density(
+    idata: xr.DataTree,
+    feature: Hashable = 0,
+    *,
+    prob: float = 0.89,
+    count: int | None = None,
+    legend: bool = True,
+    model: pm.Model | None = None,
+    var_name: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the predictive density of one feature, with a credible band, over the data.
+
+    The histogram divides each row among the clusters by its membership.
+
+    Parameters
+    ----------
+    idata, count, model, var_name
+        As in `membership`. `count` affects only the colours of the histogram.
+    feature : str or int
+        The name or position of the feature. The others, if any, are marginalised.
+    prob : float
+        The probability within the pointwise, equal-tailed band.
+    legend, ax
+        As in `plot_weights`.
+
+    Returns
+    -------
+    Axes
+    """
+    rows = fitted_rows(idata, model=model, var_name=var_name)
+    (position,) = feature_positions(rows, [feature])
+    values = rows.values[:, position]
+    discrete = Fit(idata, model, var_name).graph.rv.dtype.startswith("int")
+    grid = _grid(values, discrete)
+    points = np.full((len(grid), rows.sizes["feature"]), np.nan)
+    points[:, position] = grid
+    curve = predictive_density(idata, points, prob=prob, model=model, var_name=var_name)
+    shares = membership(idata, rows.values, count=count, model=model, var_name=var_name).values
+
+    ax = style.axes_or_new(ax, 7, 3.4)
+    draw_histogram(ax, values, shares, discrete)
+    step: Literal["mid"] | None = "mid" if discrete else None
+    band = ax.fill_between(
+        grid, curve["lower"], curve["upper"], step=step, color=style.INK, alpha=0.25, linewidth=0
+    )
+    band.set_label(f"{prob:.0%} band")
+    (line,) = ax.plot(grid, curve["density"], color=style.INK, linewidth=1.3, label="Mean")
+    line.set_drawstyle("steps-mid" if discrete else "default")
+    ax.margins(x=0)
+    ax.autoscale_view()
+    style.label_axes(ax, feature_label(rows, position), "Probability" if discrete else "Density")
+    if legend:
+        patches = [
+            Patch(color=style.colour(k), alpha=_OPACITY, linewidth=0, label=f"Cluster {k}")
+            for k in range(shares.shape[1])
+        ]
+        style.add_legend(ax, [line, band, *patches])
+    return ax
+
+
+def _grid(values: np.ndarray, discrete: bool) -> np.ndarray:
+    """Cover the data evenly, and again by quantiles, which resolve a narrow cluster."""
+    low, high = np.nanmin(values), np.nanmax(values)
+    margin = 0.1 * (high - low or 1)
+    even = np.linspace(low - margin, high + margin, _GRID_POINTS)
+    grid = np.r_[even, np.nanquantile(values, np.linspace(0, 1, _GRID_POINTS // 2))]
+    return np.unique(grid.round() if discrete else grid)
+
+
+def draw_histogram(
+    ax: Axes, values: np.ndarray, shares: np.ndarray, discrete: bool = False
+) -> None:
+    """Stack the clusters' parts of a histogram whose area is one."""
+    known = ~np.isnan(values) & ~np.isnan(shares).any(axis=1)
+    values, shares = values[known], shares[known]
+    edges = _bin_edges(values, discrete)
+    clusters = range(shares.shape[1])
+    # Binned here, so that seaborn is handed bins x clusters and not rows x clusters.
+    masses = [np.histogram(values, edges, weights=column)[0] for column in shares.T]
+    sns.histplot(
+        x=np.tile((edges[1:] + edges[:-1]) / 2, len(clusters)),
+        weights=np.concatenate(masses),
+        hue=np.repeat(clusters, len(edges) - 1),
+        palette={k: style.colour(k) for k in clusters},
+        bins=edges.tolist(),
+        stat="density",
+        multiple="stack",
+        alpha=_OPACITY,
+        linewidth=0,
+        legend=False,
+        ax=ax,
+    )
+    for bar in ax.patches:
+        bar.sticky_edges.x.clear()  # or the axis would end at the last bar, and crop what shares it
+
+
+def _bin_edges(values: np.ndarray, discrete: bool) -> np.ndarray:
+    """Make bins a whole number of the data's steps wide, lest rounded data look like a comb."""
+    gaps = np.diff(np.unique(values))
+    step = 1 if discrete or not len(gaps) else max(gaps.min(), 1e-6 * gaps.sum())
+    bins = _MOST_BINS if discrete else min(2 * len(values) ** (1 / 3) + 15, _MOST_BINS)
+    span = np.ptp(values) + step
+    width = step * np.ceil(span / bins / step)
+    return values.min() - step / 2 + width * np.arange((span - step / 2) // width + 2)
