@@ -1,37 +1,7 @@
 """Probability vectors for PyMC that softmax and the Dirichlet can't give."""
 
-from pymc_simplex._entmax import entmax, sparsemax
-from pymc_simplex._gaussian import GaussianComponents, GaussianSplitMerge
-from pymc_simplex._sparse_mixture import SparseMixture
-from pymc_simplex._sparse_weights import SparseWeights
-from pymc_simplex._summaries import (
-    CountWarning,
-    cluster_table,
-    cluster_weights,
-    coclustering,
-    count_summary,
-    membership,
-    point_partition,
-    predictive_density,
-    relabel,
-    sample_assignments,
-)
+import lazy_loader
 
-__all__ = [
-    "CountWarning",
-    "GaussianComponents",
-    "GaussianSplitMerge",
-    "SparseMixture",
-    "SparseWeights",
-    "cluster_table",
-    "cluster_weights",
-    "coclustering",
-    "count_summary",
-    "entmax",
-    "membership",
-    "point_partition",
-    "predictive_density",
-    "relabel",
-    "sample_assignments",
-    "sparsemax",
-]
+# The public names are listed in __init__.pyi. Each loads on first use, so that writing a model
+# imports neither seaborn nor scikit-learn.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
