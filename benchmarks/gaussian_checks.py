@@ -10,14 +10,17 @@ import itertools
 import numpy as np
 from scipy import special, stats
 
-from pymc_simplex._gaussian.chain import Chain
+from pymc_simplex._gaussian.chain import Chain, Schedule
 from pymc_simplex._gaussian.prior import scale_prior
 from pymc_simplex._gaussian.table import read_table
 
 COUNT_PRIOR = np.array([0.1, 0.3, 0.15, 0.05, 0.4])
-# Sweeps, and tries at a birth or death and at a split or merge in each. Many tries of one kind
-# outweigh the other moves, which would otherwise hide a fault in it.
-SCHEDULES = {"all moves": (2, 4, 2), "births": (1, 20, 0), "splits": (1, 0, 12)}
+# Many tries of one move outweigh the others, which would otherwise hide a fault in it.
+SCHEDULES = {
+    "all moves": Schedule(sweeps=2, births=4, splits=2, visits=40),
+    "births": Schedule(sweeps=1, births=20, splits=0, visits=0),
+    "splits": Schedule(sweeps=1, births=0, splits=12, visits=0),
+}
 
 
 def unit_prior(features, covariance_type, floor, prior="malsiner-walli"):
@@ -50,7 +53,9 @@ def partitions(rows):
 def _log_evidence(columns, blocks_of, prior, tied):
     """Integrate out the means exactly, and a variance and its rate on grids, for each partition."""
     precision, rate = np.exp(np.arange(-12, 22, 0.2)), np.exp(np.arange(-90, 3, 0.25))
-    rate_weights = 0.25 * rate * stats.gamma.pdf(rate, prior.hyper_shape, scale=1 / prior.hyper_rate)
+    rate_weights = (
+        0.25 * rate * stats.gamma.pdf(rate, prior.hyper_shape, scale=1 / prior.hyper_rate)
+    )
     scales = 1 / (rate + prior.floor[0])[:, None]
     precision_weights = 0.2 * precision * stats.gamma.pdf(precision, prior.shape, scale=scales)
 
@@ -105,10 +110,10 @@ def enumeration_scores(covariance_type, schedule, draws, seed, size=6, sabotage=
 
     chain = new_chain(prior, data, COUNT_PRIOR, sabotage)
     chain.disperse(rng)
-    chain.advance(rng, 100, 4, 2)
+    chain.advance(rng, SCHEDULES[schedule]._replace(sweeps=100))
     record = np.empty((draws, 2 + size))
     for row in record:
-        chain.advance(rng, *SCHEDULES[schedule])
+        chain.advance(rng, SCHEDULES[schedule])
         row[:2], row[2:] = (chain.count, chain.filled), chain.rows.labels[:size]
     events = {f"count {k}": (record[:, 0] == k, p) for k, p in enumerate(on, 1)}
     events |= {f"{k} filled": (record[:, 1] == k, p) for k, p in enumerate(filled, 1)}
@@ -185,8 +190,7 @@ def geweke_scores(covariance_type, schedule, replicates, seed, floor=0.003, sabo
             if turn == 0:
                 before = _features_of(chain, data)
             chain.rows.columns[:, : len(data)] = np.nan_to_num(data + pattern).T
-            sweeps, births, splits = SCHEDULES[schedule]
-            chain.advance(rng, 3 * sweeps, births, splits)
+            chain.advance(rng, SCHEDULES[schedule]._replace(sweeps=4))
         changes.append([1.0 * v - before[name] for name, v in _features_of(chain, data).items()])
     varying = zip(before, np.transpose(changes), strict=True)
     return {name: _z(change) for name, change in varying if change.any()}
@@ -201,10 +205,10 @@ def calibration_scores(covariance_type, replicates, seed, size=30, sabotage=None
         data = draw_rows(rng, weights, means, np.linalg.cholesky(covariances), size)
         chain = new_chain(prior, data, COUNT_PRIOR, sabotage)
         chain.disperse(rng)
-        chain.advance(rng, 200, 4, 2)
+        chain.advance(rng, SCHEDULES["all moves"]._replace(sweeps=200))
         counts = np.empty(9)
         for draw in range(len(counts)):
-            chain.advance(rng, 30, 4, 2)
+            chain.advance(rng, SCHEDULES["all moves"]._replace(sweeps=30))
             counts[draw] = chain.count
         truth = np.count_nonzero(weights)
         ranks[replicate] = (counts < truth).sum() + rng.integers((counts == truth).sum() + 1)

@@ -1,5 +1,7 @@
 """One Markov chain on a Gaussian mixture, in standardised units and without PyMC."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.special import gammaln
 
@@ -18,6 +20,25 @@ from pymc_simplex._kernels.mixture_state import (
 )
 from pymc_simplex._kernels.sweep import run_sweeps
 
+_SMALLEST_SAMPLE = 500
+
+
+class Schedule(NamedTuple):
+    """The work of one draw: a number of sweeps, and how often each sweep tries each move."""
+
+    sweeps: int
+    births: int  # or deaths
+    splits: int  # or merges
+    visits: int  # to single rows, which only full covariances get
+
+
+def default_schedule(rows: int, features: int) -> Schedule:
+    """Make draws from small data nearly independent, and those from large data cheap."""
+    effort = 140 * min(2, 1 + features**2 / 50)
+    sweeps = min(30, max(1, round(effort / rows**0.5)))
+    births, splits = (10, 6) if rows < 5000 else (4, 2)
+    return Schedule(sweeps, births, splits, 1000 if features > 4 else 0)
+
 
 def _aligned_zeros(*shape: int) -> np.ndarray:
     """Allocate from the start of a cache line, which doubles the rate of vector loads."""
@@ -28,8 +49,7 @@ def _aligned_zeros(*shape: int) -> np.ndarray:
 
 
 def arrange_rows(data: np.ndarray) -> Rows:
-    """Lay out standardised data. Rows with nothing observed say nothing, and are left out."""
-    data = data[~np.isnan(data).all(axis=1)]
+    """Lay out standardised data, in which every row has an observed cell."""
     data = data[np.lexsort(np.isnan(data).T)]
     missing = np.isnan(data)
     missing = np.ascontiguousarray(missing[missing.any(axis=1)])
@@ -86,10 +106,11 @@ class Chain:
     """
 
     def __init__(self, prior: GaussianPrior, data: np.ndarray, cap: int) -> None:
-        self.rows = arrange_rows((data - prior.centre) / prior.scale)
+        self._law, self._data = prior, data[~np.isnan(data).all(axis=1)]
+        self.rows = arrange_rows((self._data - prior.centre) / prior.scale)
         self.prior = _tabulate_prior(prior, self.rows.size)
         self._share = prior.shape / self.prior.shape
-        slots, (features, padded) = cap + SPARE_SLOTS, self.rows.columns.shape
+        slots, (features, padded) = 2 * cap + SPARE_SLOTS, self.rows.columns.shape
         vectors, matrices = (slots, features), (slots, features, features)
         self._components = Components(
             np.zeros(slots),
@@ -112,7 +133,11 @@ class Chain:
             trial_weights=np.zeros(slots),
             members=np.zeros(padded + 1, "int64"),
             sides=np.zeros(padded, "int64"),
-            block=_aligned_zeros(features + 1, WIDTH),
+            queues=_aligned_zeros(cap, features, WIDTH),
+            queue_lengths=np.zeros(cap, "int64"),
+            block=_aligned_zeros(features, WIDTH),
+            block_weights=_aligned_zeros(WIDTH + features),
+            lines=_aligned_zeros(slots, WIDTH),
             vector=np.zeros(features),
             matrices=np.zeros((4, features, features)),
         )
@@ -137,31 +162,41 @@ class Chain:
             self.count_prior = tabulate_count_prior(log_prior, self.rows.size)
 
     def disperse(self, rng: np.random.Generator) -> None:
-        """Start from a random count, with the means on rows that are far apart (k-means++)."""
+        """Start from a random count and random means.
+
+        Spare components dissolve slowly in large data, so there the start is the end of a short
+        chain on a random quarter of the rows.
+        """
+        if self.rows.size < 4 * _SMALLEST_SAMPLE:
+            self._seed_components(rng)
+            return
+        sample = rng.choice(self._data, self.rows.size // 4, replace=False)
+        pilot = Chain(self._law, sample, len(self.weights))
+        pilot.set_count_prior(self._log_count_prior)
+        pilot.disperse(rng)
+        pilot.advance(rng, default_schedule(*sample.shape)._replace(sweeps=150))
+        self.count, self.rate = pilot.count, pilot.rate
+        self.weights[:], self.means[:], self.factors[:] = pilot.weights, pilot.means, pilot.factors
+
+    def _seed_components(self, rng: np.random.Generator) -> None:
+        """Put any possible number of means on rows that are far apart, as k-means++ does."""
         self.count = int(rng.choice(np.flatnonzero(self._log_count_prior > -np.inf))) + 1
         points = self.rows.columns[:, : self.rows.size].T
         # The floor keeps the start definite even if the observed rows are all alike.
         variances = points.var(axis=0) + self.prior.floor
         if self.prior.structure == SPHERICAL:
             variances[:] = variances.mean()
-        nearest = np.full(len(points), np.inf)
+        nearest = np.full(len(points), 1e100)
         for k in range(self.count):
-            self.means[k] = points[
-                np.argmin(rng.exponential(size=len(points)) / (1e-300 + np.minimum(nearest, 1e300)))
-            ]
+            self.means[k] = points[np.argmax(nearest / rng.exponential(size=len(points)))]
             nearest = np.minimum(nearest, ((points - self.means[k]) ** 2 / variances).sum(axis=1))
         self.weights[:] = (np.arange(len(self.weights)) < self.count) / self.count
         self.factors[:] = np.diag(np.sqrt(variances)) / self.count
-        self.rate = np.diag(variances) * self.prior.shape * self._share / self.count
+        self.rate = np.diag(variances) * self._law.shape / self.count
 
-    def advance(
-        self, rng: np.random.Generator, sweeps: int, births: int, splits: int
-    ) -> np.ndarray:
-        """Run sweeps with so many tries at a birth or death, and at a split or merge, in each.
-
-        Returns the attempts and acceptances of split, merge, birth and death, in shape (4, 2).
-        """
-        tally = np.zeros((4, 2))
+    def advance(self, rng: np.random.Generator, schedule: Schedule) -> np.ndarray:
+        """Run sweeps, and return the tries and successes of split, merge, birth and death."""
+        tally, (sweeps, births, splits, visits) = np.zeros((4, 2)), schedule
         self.count, self.filled = run_sweeps(
             rng,
             self.prior,
@@ -174,6 +209,7 @@ class Chain:
             sweeps,
             births,
             splits,
+            min(visits, self.rows.size),
             tally,
         )
         return tally

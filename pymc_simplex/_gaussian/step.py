@@ -93,7 +93,7 @@ class GaussianSplitMerge(BlockedStep):
     @property
     def sweeps(self) -> list[int]:
         """The number of sweeps in a draw, for each mixture."""
-        return [updater.sweeps for updater in self._updaters]
+        return [updater.schedule.sweeps for updater in self._updaters]
 
     def step(self, point: PointType) -> tuple[PointType, StatsType]:
         """Update each mixture. The statistics add up over the mixtures."""

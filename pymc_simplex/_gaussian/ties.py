@@ -51,9 +51,10 @@ def _scatter_in_column(column: np.ndarray, table: Table, j: int) -> float:
                 f"{table.describe(j)} has {counts[tie]} values of exactly {value:g}, far from all "
                 "others, which no Gaussian can fit; if that is a code for missing, use NaN instead"
             )
-        # A heap stands for the stretch in which twice as many other values lie.
+        # A heap stands for the stretch in which twice as many other values lie, but spreads no
+        # wider than a quarter of the column does, which would hide real clusters.
         reach = np.median(np.sort(abs(others - values[tie]))[: counts[tie]])
-        width = min(step + 8 * (reach - step), np.sqrt(12) * known.std())
+        width = min(step + 8 * (reach - step), np.sqrt(12) * known.std() / 4)
         scatter = max(scatter, (counts[tie] - 1) * max(width, 0) ** 2 / 12)
     return scatter
 

@@ -7,7 +7,7 @@ import numpy as np
 import pymc as pm
 from pymc.blocking import PointType
 
-from pymc_simplex._gaussian.chain import Chain
+from pymc_simplex._gaussian.chain import Chain, default_schedule
 from pymc_simplex._gaussian.recognition import GaussianMixture
 from pymc_simplex._kernels.mixture_state import DIAGONAL, TIED
 from pymc_simplex._sparse_weights import WeightsAccess
@@ -24,11 +24,11 @@ class MixtureUpdater:
             model.rvs_to_values[rv].name for rv in mixture.variables[1:]
         )
         self._cholesky = model.rvs_to_transforms[mixture.rate]
-        self.sweeps = sweeps or max(1, 5000 // len(self._data))
-        self.births, self.splits = 4, 2
+        schedule = default_schedule(*self._data.shape)
+        self.schedule = schedule._replace(sweeps=sweeps or schedule.sweeps)
         # Compile now, so that chains in other processes inherit the code or find it on disk.
         self.chain.set_count_prior(np.zeros(self._cap))
-        self.chain.advance(np.random.default_rng(0), 0, 0, 0)
+        self.chain.advance(np.random.default_rng(0), schedule._replace(sweeps=0))
 
     @cached_property
     def chain(self) -> Chain:
@@ -47,7 +47,7 @@ class MixtureUpdater:
             self._read(point)
         if not point[self._mean].any() or log_prior[chain.count - 1] == -np.inf:
             chain.disperse(rng)
-        tally = chain.advance(rng, self.sweeps, self.births, self.splits)
+        tally = chain.advance(rng, self.schedule)
         self._write(point, rng)
         return tally
 

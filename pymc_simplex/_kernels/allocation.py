@@ -2,11 +2,12 @@
 
 import math
 
+import numpy as np
 from numpy.random import Generator
 
 from pymc_simplex._kernels.elementary import exp
 from pymc_simplex._kernels.gaussian import log_densities
-from pymc_simplex._kernels.jit import frugal, inline
+from pymc_simplex._kernels.jit import frugal
 from pymc_simplex._kernels.lanes import (
     WIDTH,
     lane_numbers,
@@ -15,6 +16,7 @@ from pymc_simplex._kernels.lanes import (
     minimum,
     repeat,
     store,
+    total,
     where,
 )
 from pymc_simplex._kernels.linalg import Array
@@ -151,23 +153,39 @@ def draw_missing(
                         rows.columns[i, row] = components.means[k, i] + vector[i]
 
 
-@inline
-def add_row(clusters: Clusters, k: int, points: Array, row: int, vector: Array) -> None:
-    """Add a column of `points` to a cluster's moments, by Welford's stable recurrence."""
-    clusters.sizes[k] += 1
-    share = 1 / clusters.sizes[k]
-    for i in range(len(vector)):
-        vector[i] = points[i, row] - clusters.centres[k, i]
-        clusters.centres[k, i] += share * vector[i]
-        pull = (1 - share) * vector[i]
+@frugal
+def add_block(clusters: Clusters, k: int, block: Array, weights: Array) -> None:
+    """Add a block's rows to a cluster's moments. A weight is 1, 0, or -1 to remove a row."""
+    centre, scatter, before = clusters.centres[k], clusters.scatters[k], clusters.sizes[k]
+    clusters.sizes[k] += total(load(weights, 0))
+    shifts = weights[WIDTH:]
+    for i in range(len(centre)):
+        shifts[i] = total(load(weights, 0) * (load(block, (i, 0)) - centre[i])) / clusters.sizes[k]
+        centre[i] += shifts[i]
+        weighted = load(weights, 0) * (load(block, (i, 0)) - centre[i])
         for j in range(i + 1):
-            clusters.scatters[k, i, j] += pull * vector[j]
+            within = total(weighted * (load(block, (j, 0)) - centre[j]))
+            scatter[i, j] += within + before * shifts[i] * shifts[j]
 
 
 @frugal
-def measure_clusters(rows: Rows, clusters: Clusters, count: int, vector: Array) -> None:
-    """Compute the moments of each component's rows."""
+def measure_clusters(rows: Rows, clusters: Clusters, count: int, scratch: Scratch) -> None:
+    """Compute the moments of each component's rows, which queue up in a block of its own."""
+    queues, lengths, weights = scratch.queues, scratch.queue_lengths, scratch.block_weights
     for k in range(count):
         clear_cluster(clusters, k)
+    store(weights, 0, repeat(1.0))
     for row in range(rows.size):
-        add_row(clusters, int(rows.labels[row]), rows.columns, row, vector)
+        k = np.uintp(rows.labels[row])
+        lane = np.uintp(lengths[k])
+        for i in range(len(rows.columns)):
+            queues[k, i, lane] = rows.columns[i, row]
+        lengths[k] += 1
+        if lengths[k] == WIDTH:
+            add_block(clusters, np.intp(k), queues[k], weights)
+            lengths[k] = 0
+    for last in range(count):
+        if lengths[last] > 0:
+            store(weights, 0, where(lane_numbers() < lengths[last], 1.0, 0.0))
+            add_block(clusters, last, queues[last], weights)
+            lengths[last] = 0

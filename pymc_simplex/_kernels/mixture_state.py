@@ -77,6 +77,10 @@ class Scratch(NamedTuple):
     trial_weights: Array  # (slots,)
     members: NDArray[np.int64]  # (size + 1,)
     sides: NDArray[np.int64]  # (size,)
-    block: Array  # (D + 1, WIDTH)
+    queues: Array  # (cap, D, WIDTH)
+    queue_lengths: NDArray[np.int64]  # (cap,), all zero between uses
+    block: Array  # (D, WIDTH), some rows of the data
+    block_weights: Array  # (WIDTH + D,), and room for `add_block` to work in
+    lines: Array  # (slots, WIDTH), numbers about the block's rows
     vector: Array  # (D,)
     matrices: Array  # (4, D, D)

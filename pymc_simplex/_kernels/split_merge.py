@@ -10,11 +10,21 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from pymc_simplex._kernels.allocation import add_row
+from pymc_simplex._kernels.allocation import add_block
 from pymc_simplex._kernels.elementary import exp, log
 from pymc_simplex._kernels.gaussian import log_densities
 from pymc_simplex._kernels.jit import frugal
-from pymc_simplex._kernels.lanes import WIDTH, load, maximum, minimum, repeat, store, where
+from pymc_simplex._kernels.lanes import (
+    WIDTH,
+    any_of,
+    lane_numbers,
+    load,
+    maximum,
+    minimum,
+    repeat,
+    store,
+    where,
+)
 from pymc_simplex._kernels.linalg import Array
 from pymc_simplex._kernels.mixture_state import (
     DIAGONAL,
@@ -107,12 +117,13 @@ def _allocate(
     If `known_right` is a label, the deal is the current one instead of a random one, and is
     abandoned once its log probability is below `lowest`.
     """
-    members, block, vector = scratch.members, scratch.block, scratch.vector
-    left, features = len(clusters.sizes) + LEFT, len(vector)
+    members, block, lines = scratch.members, scratch.block, scratch.lines
+    left, features, weights = len(clusters.sizes) + LEFT, len(block), scratch.block_weights
     for side in range(2):
         clear_cluster(clusters, left + side)
-        add_row(clusters, left + side, rows.columns, members[side], vector)
-        scratch.sides[side] = side
+        clusters.sizes[left + side], scratch.sides[side] = 1.0, side
+        for i in range(features):
+            clusters.centres[left + side, i] = rows.columns[i, members[side]]
     # Student's law is the predictive for a full covariance, and near enough for the others.
     repeats = 1 if prior.structure < DIAGONAL else features
     done, log_probability = 2, 0.0
@@ -138,22 +149,26 @@ def _allocate(
             logit = repeat(0.0)
             for k in range(left, left + 2):
                 centre, whitener = clusters.centres[k], clusters.rate_whiteners[k]
-                log_densities(block, WIDTH, centre, whitener, 0.0, block, features)
+                log_densities(block, WIDTH, centre, whitener, 0.0, lines, 0)
                 shrink = clusters.sizes[k] / (clusters.sizes[k] + 1) / repeats
                 power = repeats * (prior.shape + (clusters.degrees[k] + 1) / 2)
-                logit = -power * log(1.0 - shrink * load(block, (features, 0))) - logit
+                logit = -power * log(1.0 - shrink * load(lines, (0, 0))) - logit
             logit = minimum(_SUREST_LOGIT, maximum(-_SUREST_LOGIT, logit + log_odds))
-            store(block, (features, 0), 1.0 / (1.0 + exp(-logit)))
+            store(lines, (0, 0), 1.0 / (1.0 + exp(-logit)))
             probability = 1.0
             for lane in range(width):
-                rightward = block[features, lane]
+                rightward = lines[0, lane]
                 if known_right == _UNKNOWN:
                     side = int(rng.random() < rightward)
                 else:
                     side = int(rows.labels[members[done + lane]] == known_right)
                 probability *= rightward if side else 1 - rightward
-                scratch.sides[done + lane] = side
-                add_row(clusters, left + side, block, lane, vector)
+                scratch.sides[done + lane] = lines[1, lane] = side
+            for side in range(2):
+                joins = (load(lines, (1, 0)) == side) & (lane_numbers() < width)
+                if any_of(joins):
+                    store(weights, 0, where(joins, 1.0, 0.0))
+                    add_block(clusters, left + side, block, weights)
             log_probability += math.log(probability)
             done += width
     return log_probability

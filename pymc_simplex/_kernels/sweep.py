@@ -12,6 +12,7 @@ from pymc_simplex._kernels.birth_death import births_and_deaths
 from pymc_simplex._kernels.jit import kernel
 from pymc_simplex._kernels.linalg import Array, invert_lower
 from pymc_simplex._kernels.mixture_state import (
+    FULL,
     Clusters,
     Components,
     CountPrior,
@@ -20,6 +21,7 @@ from pymc_simplex._kernels.mixture_state import (
     Scratch,
 )
 from pymc_simplex._kernels.parameters import draw_from_prior, update_components, update_rate
+from pymc_simplex._kernels.reassignment import reassign_rows
 from pymc_simplex._kernels.split_merge import remove_cluster, split_or_merge
 from pymc_simplex._kernels.wishart import copy_lower, whiten_rate
 
@@ -37,6 +39,7 @@ def run_sweeps(
     sweeps: int,
     births: int,
     splits: int,
+    visits: int,
     tally: Array,
 ) -> tuple[int, int]:
     """Update the components in place, and return how many are on and how many hold rows.
@@ -59,7 +62,7 @@ def run_sweeps(
         )
         draw_labels(rng, rows, weights, scratch.densities, count)
         draw_missing(rng, rows, components, count, scratch.vector, work)
-        measure_clusters(rows, clusters, count, scratch.vector)
+        measure_clusters(rows, clusters, count, scratch)
 
         # Until the count is drawn again, it, the weights and empty components are summed out.
         filled = count
@@ -72,7 +75,11 @@ def run_sweeps(
             filled = split_or_merge(
                 rng, prior, odds, rows, components, clusters, filled, scratch, tally
             )
-        update_components(rng, prior, components, clusters, filled, work)
+        if visits > 0 and filled > 1 and prior.structure == FULL:
+            if not reassign_rows(rng, prior, rows, components, clusters, filled, visits, scratch):
+                measure_clusters(rows, clusters, filled, scratch)
+        else:
+            update_components(rng, prior, components, clusters, filled, work)
         update_rate(rng, prior, components, filled, scratch.matrices)
 
         count, level = filled, rng.random()
