@@ -7,10 +7,12 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor
 import xarray as xr
 from arviz_stats.base import array_stats
 from joblib import effective_n_jobs
 from numpy.typing import ArrayLike
+from pymc.model.transform.optimization import freeze_model
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state, check_scalar
@@ -182,6 +184,7 @@ class SparseGaussianMixture(DensityMixin, BaseEstimator):
         # Sorted rows make even the Monte Carlo error independent of the order that they came in.
         in_order = frame.sort_values(list(frame.columns))
         model = standard_model(in_order, self.n_components, self.count_prior, self.covariance_type)
+        model = freeze_model(model)  # Every chain and round then shares what is compiled.
         rng = check_random_state(self.random_state)
         step, starts = GaussianSplitMerge(model=model), None
         for self.n_rounds_ in range(1, self.max_rounds + 1):  # noqa: B020
@@ -200,6 +203,8 @@ class SparseGaussianMixture(DensityMixin, BaseEstimator):
         warnings.warn(f"{problem} {advice}", ConvergenceWarning, stacklevel=3)
         return fit, counts
 
+    # The step is compiled already, and PyMC's recording of draws is too light to repay compiling.
+    @pytensor.config.change_flags(mode="FAST_COMPILE")
     def _sample_round(
         self, model: pm.Model, step: GaussianSplitMerge, starts: Any, seed: int, rows: int
     ) -> xr.DataTree:
@@ -207,7 +212,7 @@ class SparseGaussianMixture(DensityMixin, BaseEstimator):
         shown = is_long if self.progressbar == "auto" else bool(self.progressbar)
         idata = pm.sample(
             self.n_draws,
-            tune=None if starts is None else 0,
+            tune=self.n_draws // 5 if starts is None else 0,
             chains=_CHAINS,
             cores=effective_n_jobs(self.n_jobs),
             step=step,

@@ -62,11 +62,12 @@ def count_summary(
 
     Examples
     --------
-    >>> import arviz as az, pymc as pm, pymc_simplex as ps
+    >>> import arviz as az, numpy as np, pymc as pm, pymc_simplex as ps
     >>> with pm.Model():
     ...     w = ps.SparseWeights("w", shape=3)
     ...     _ = ps.SparseMixture("y", w, pm.Normal.dist([-1, 0, 1]), observed=[-2.0, -1.0, 2.0])
-    ...     idata = az.from_dict({"posterior": {"w": [[[0.5, 0, 0.5]] * 3 + [[0, 1, 0]]]}})
+    ...     draws = np.array([[[0.5, 0, 0.5]] * 3 + [[0, 1, 0]]])
+    ...     idata = az.from_dict({"posterior": {"w": draws}})
     ...     ps.count_summary(idata, warn=False)["probability"].sel(kind="on").values
     array([0.25, 0.75, 0.  ])
     """

@@ -49,11 +49,12 @@ def relabel(
 
     Examples
     --------
-    >>> import arviz as az, pymc as pm, pymc_simplex as ps
+    >>> import arviz as az, numpy as np, pymc as pm, pymc_simplex as ps
     >>> with pm.Model():
     ...     mu = pm.Normal("mu", shape=2)
     ...     _ = ps.SparseMixture("y", [0.5, 0.5], pm.Normal.dist(mu), observed=[-2.0, -1.0, 2.0])
-    ...     swapping = az.from_dict({"posterior": {"mu": [[[-1.0, 1.0], [1.1, -1.1]]]}})
+    ...     draws = np.array([[[-1.0, 1.0], [1.1, -1.1]]])
+    ...     swapping = az.from_dict({"posterior": {"mu": draws}})
     ...     ps.relabel(swapping).posterior["mu"].values
     array([[[-1. ,  1. ],
             [-1.1,  1.1]]])
