@@ -90,7 +90,9 @@ def main():
     parser.add_argument("--only", nargs="+", default=[""], help="the starts of summaries' names")
     parser.add_argument("--memory", action="store_true", help="report peak MB in place of seconds")
     args = parser.parse_args()
-    fits = {(family, rows): made_up_fit(family, rows) for family in args.families for rows in args.rows}
+    fits = {
+        (family, rows): made_up_fit(family, rows) for family in args.families for rows in args.rows
+    }
     print_header("MB" if args.memory else "Seconds", *(f"{f}, {rows:,} rows" for f, rows in fits))
     measure, digits = (peak_megabytes, 0) if args.memory else (seconds, 2)
     for name, summary in SUMMARIES.items():

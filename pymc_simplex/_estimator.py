@@ -188,7 +188,9 @@ class SparseGaussianMixture(DensityMixin, BaseEstimator):
         rng = check_random_state(self.random_state)
         step, starts = GaussianSplitMerge(model=model), None
         for self.n_rounds_ in range(1, self.max_rounds + 1):  # noqa: B020
-            self.idata_ = self._sample_round(model, step, starts, rng.randint(2**31 - 1), len(frame))
+            self.idata_ = self._sample_round(
+                model, step, starts, rng.randint(2**31 - 1), len(frame)
+            )
             describe_model(self.idata_, model, frame, self.covariance_type)
             fit = Fit(self.idata_, model, None)
             counts = summarise_counts(fit.mixture, fit.rows, fit.shape)

@@ -19,13 +19,14 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import pymc_simplex as ps
-from pymc_simplex import _estimator
-from pymc_simplex._estimator import SparseGaussianMixture
+from pymc_simplex import SparseGaussianMixture, _estimator
 
 CENTRES = np.array([[0.0, 0.0], [8.0, 0.0], [0.0, 8.0]])
 CLASSES = np.repeat([0, 1, 2], [250, 150, 100])
 X = np.random.default_rng(0).normal(CENTRES[CLASSES])
 FRAME = pd.DataFrame(X, columns=["east", "north"])
+# `relabel` drops a few dozen of 800 draws, in which a variance has a deviation of up to 0.15.
+THINNING = 4 * 0.15 * np.sqrt(50) / 800
 
 
 def quick(**settings):
@@ -95,7 +96,9 @@ def test_summaries_of_the_reloaded_tree_agree_with_the_estimator(fitted, tmp_pat
     assert_allclose(location, fitted.means_)
     assert_allclose(ps.count_summary(idata)["probability"].sel(kind="on"), fitted.count_posterior_)
     relabelled = ps.relabel(idata).posterior
-    assert_allclose(relabelled["c_covariance"].mean(("chain", "draw")), fitted.covariances_)
+    assert_allclose(
+        relabelled["c_covariance"].mean(("chain", "draw")), fitted.covariances_, atol=THINNING
+    )
     assert "cluster" not in relabelled["c_rate"].dims
 
 
@@ -130,7 +133,7 @@ def test_covariances_agree_with_scikit_learn(covariance_type):
     assert ours.covariances_.shape == theirs.covariances_.shape
     assert_allclose(ours.covariances_, theirs.covariances_, atol=0.05)
     relabelled = ps.relabel(ours.idata_).posterior["c_covariance"]
-    assert_allclose(relabelled.mean(("chain", "draw")), ours.covariances_)
+    assert_allclose(relabelled.mean(("chain", "draw")), ours.covariances_, atol=THINNING)
 
 
 def test_masked_cells_are_missing():

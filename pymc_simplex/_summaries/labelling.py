@@ -22,7 +22,7 @@ class Labelling:
     count : int
         The number of clusters.
     draws : ndarray
-        The draws in which exactly that many components are on.
+        The draws in which exactly that many components are on, or all if each has more.
     rough_membership : ndarray
         (clusters, rows) probabilities of the fitted rows, from a few of those draws.
     """
@@ -32,16 +32,17 @@ class Labelling:
         frequencies = np.bincount(mixture.counts)
         self.count = int(frequencies.argmax()) if count is None else operator.index(count)
         self.draws = np.flatnonzero(mixture.counts == self.count)
+        if 0 < self.count < mixture.counts.min():
+            self.draws = np.arange(len(mixture.counts))
         if len(self.draws) == 0:
             seen = np.flatnonzero(frequencies).tolist()
             raise ValueError(f"no draw has count={count} components on; the draws have {seen}")
 
         pilot = self.draws[evenly_spread(len(self.draws), _PILOT_DRAWS)]
-        components = mixture.components_on(pilot)
-        self._rows = self._telling_rows(rows, pilot, components)
-        self._template, orders = _align(*mixture.probabilities(self._rows, pilot, components))
-        components = np.take_along_axis(components, orders, axis=1)
-        membership = mixture.mean_probabilities(rows, pilot, components)
+        on = mixture.components_on(pilot)
+        self._rows = self._telling_rows(rows, pilot, on)
+        self._template = _template(*mixture.probabilities(self._rows, pilot, on), self.count)
+        membership = self.membership(rows, pilot)
         order = _biggest_first(membership, rows.values)
         self._template, self.rough_membership = self._template[order], membership[order]
 
@@ -67,6 +68,10 @@ class Labelling:
                 matched[i, self.count : count] = np.delete(on[i, :count], places)
         return matched
 
+    def membership(self, rows: Rows, draws: np.ndarray) -> np.ndarray:
+        """Return the (clusters, rows) probabilities, averaged over `draws`."""
+        return self._mixture.mean_probabilities(rows, draws, self.components(draws))[: self.count]
+
     def _telling_rows(self, rows: Rows, draws: np.ndarray, components: np.ndarray) -> Rows:
         """Choose rows so that a small cluster has about as many as a large one."""
         if len(rows) <= _PILOT_ROWS:
@@ -80,13 +85,15 @@ class Labelling:
         return rows.take(np.unique(np.searchsorted(ladder, rungs)))
 
 
-def _align(probabilities: np.ndarray, log_density: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Permute each draw's (components, rows) probabilities to be closest to their mean.
+def _template(probabilities: np.ndarray, log_density: np.ndarray, count: int) -> np.ndarray:
+    """Match each draw's (components, rows) probabilities to their mean, until it settles.
 
-    This is the relabelling algorithm of Stephens (2000) with squared loss, started from the draw
-    that fits best. Returns the mean and the permutations.
+    This is the relabelling algorithm of Stephens (2000) with squared loss. It starts from the draw
+    whose `count` heaviest components fit best.
     """
-    template = probabilities[log_density.sum(axis=1).argmax()]
+    with np.errstate(divide="ignore"):
+        fits = log_density + np.log(probabilities[:, :count].sum(axis=1))
+    template = probabilities[fits.sum(axis=1).argmax(), :count]
     for _ in range(_MOST_ROUNDS):
         overlaps = template @ probabilities.mT
         orders = np.array([linear_sum_assignment(draw, maximize=True)[1] for draw in overlaps])
@@ -94,7 +101,7 @@ def _align(probabilities: np.ndarray, log_density: np.ndarray) -> tuple[np.ndarr
         previous, template = template, aligned.mean(axis=0)
         if np.array_equal(previous, template):
             break
-    return template, orders
+    return template
 
 
 def _biggest_first(membership: np.ndarray, values: np.ndarray) -> np.ndarray:

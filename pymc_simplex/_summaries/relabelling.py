@@ -63,7 +63,7 @@ def relabel(
     labelling = Labelling(fit.mixture, fit.rows, count)
     kept = _chains_of_one_length(fit, labelling)
     chains, draws = np.unravel_index(kept, fit.shape)
-    components = labelling.components(kept.ravel()).reshape(*kept.shape, -1)
+    components = labelling.components(kept.ravel())[:, : labelling.count].reshape(*kept.shape, -1)
 
     def select(group: xr.Dataset) -> xr.Dataset:
         group = group.sel(chain=fit.chains, draw=fit.draws).drop_vars(["chain", "draw"])

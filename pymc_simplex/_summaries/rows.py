@@ -37,7 +37,9 @@ def membership(
         New rows. By default, the model's observed data, which `pm.set_data` may have changed.
         Missing features (NaN or masked) are marginalised.
     count : int, optional
-        The number of components to condition on. By default, the most probable one.
+        The number of components to condition on. By default, the most probable one. If every draw
+        has more, as with Dirichlet weights, the clusters are the `count` heaviest, and each row's
+        probabilities sum to less than one by its chance of being in a spare component.
     model : Model, optional
         By default, the model of the enclosing ``with`` block.
     var_name : str, optional
@@ -64,9 +66,7 @@ def membership(
     fit = Fit(idata, model, var_name)
     rows, row_coords = fit.new_rows(data)
     labelling = Labelling(fit.mixture, fit.rows, count)
-    probabilities = fit.mixture.mean_probabilities(
-        rows, labelling.draws, labelling.components(labelling.draws)
-    )
+    probabilities = labelling.membership(rows, labelling.draws)
     return xr.DataArray(
         probabilities.T,
         {"row": row_coords, "cluster": np.arange(labelling.count)},
@@ -175,9 +175,7 @@ def coclustering(
     np.fill_diagonal(together, 1.0)
 
     labelling = Labelling(fit.mixture, fit.rows, count)
-    belonging = fit.mixture.mean_probabilities(
-        subset, labelling.draws, labelling.components(labelling.draws)
-    )
+    belonging = labelling.membership(subset, labelling.draws)
     cluster, confidence = belonging.argmax(axis=0), belonging.max(axis=0)
     names = fit.row_coords[positions]
     matrix = xr.DataArray(together, {"row": names, "other_row": names}, name="coclustering")

@@ -48,7 +48,7 @@ def cluster_table(
     some = evenly_spread(len(draws), _MOST_RANDOM_DRAWS)
     rng = np.random.default_rng(0)
     assignments = fit.mixture.assignments(fit.rows, draws[some], components[some], rng)
-    sizes = np.array([np.bincount(draw, minlength=labelling.count) for draw in assignments])
+    sizes = np.array([np.bincount(draw, minlength=components.shape[1]) for draw in assignments])
     if isinstance(fit.mixture, GaussianMixture):
         means = fit.mixture.means[draws[:, None], components]
         covariances = fit.mixture.covariances[draws[:, None], components]
@@ -59,7 +59,7 @@ def cluster_table(
         return np.stack([samples.mean(axis=0), *np.quantile(samples, ends, axis=0)], axis=-1)
 
     per_cluster, per_feature = ("cluster", "stat"), ("cluster", "feature", "stat")
-    return xr.Dataset(
+    table = xr.Dataset(
         {
             "weight": (per_cluster, describe(fit.mixture.weights[draws[:, None], components])),
             "size": (per_cluster, describe(sizes)),
@@ -68,13 +68,14 @@ def cluster_table(
             "covariance": (("cluster", "feature", "other_feature"), covariances.mean(axis=0)),
         },
         {
-            "cluster": np.arange(labelling.count),
+            "cluster": np.arange(components.shape[1]),
             "feature": fit.features,
             "other_feature": fit.features,
             "stat": ["mean", "lower", "upper"],
         },
         labelling.attrs | {"prob": prob},
     )
+    return table.isel(cluster=slice(labelling.count))
 
 
 def cluster_weights(

@@ -4,7 +4,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import pymc_simplex as ps
-from pymc_simplex import _summaries as sm
 from tests.summaries.trees import shuffled, tree
 
 
@@ -14,7 +13,7 @@ def summarise(counts, weights=lambda: ps.SparseWeights("w", shape=4), rows=200, 
     idata = tree(chains=4, **shuffled(np.random.default_rng(0), w=(np.arange(4) < counts) / counts))
     with pm.Model():
         ps.SparseMixture("y", weights(), pm.Normal.dist(np.zeros(4)), observed=np.zeros(rows))
-        return sm.count_summary(idata, **options)
+        return ps.count_summary(idata, **options)
 
 
 def test_label_switching_alone_raises_no_alarm():
@@ -47,7 +46,7 @@ def test_a_rare_component_is_looked_for_in_all_the_rows():
     with pm.Model():
         components = pm.Normal.dist(np.zeros(3))
         ps.SparseMixture("y", pm.Flat("w", shape=3), components, observed=np.zeros(10_000))
-        summary = sm.count_summary(tree(w=[[1 - 1e-4, 1e-4, 0]] * 1000), warn=False)
+        summary = ps.count_summary(tree(w=[[1 - 1e-4, 1e-4, 0]] * 1000), warn=False)
     empty = summary["probability"].sel(kind="filled", count=1)
     assert_allclose(empty, np.exp(-1), atol=4 * 0.5 / 1000**0.5)
     assert summary["prior"].isnull().all()
@@ -62,7 +61,7 @@ def test_a_rare_component_is_looked_for_in_all_the_rows():
     ],
 )
 def test_problems_are_named_with_their_cure(counts, message):
-    with pytest.warns(sm.CountWarning, match=message) as caught:
+    with pytest.warns(ps.CountWarning, match=message) as caught:
         summarise(counts)
     assert summarise(counts, warn=False).attrs["problems"] == str(caught[0].message)
 

@@ -6,7 +6,7 @@ from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from pymc_simplex import _summaries as sm
+import pymc_simplex as ps
 from pymc_simplex._summaries.partition import least_loss
 from tests.summaries.trees import shares
 
@@ -45,7 +45,7 @@ def test_the_loss_is_that_of_the_result_and_no_worse_than_the_start(assignments)
 
 
 def test_blocks_are_numbered_as_the_clusters_and_borderline_rows_are_uncertain(fit):
-    result = sm.point_partition(fit.idata, model=fit.model)
+    result = ps.point_partition(fit.idata, model=fit.model)
     belonging = shares(fit.joint).mean(axis=0)
     clear = belonging.max(axis=1) > 0.7
     assert_array_equal(result["label"][clear], belonging.argmax(axis=1)[clear])

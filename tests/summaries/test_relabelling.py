@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 
 import pymc_simplex as ps
-from pymc_simplex import _summaries as sm
 from tests.summaries.trees import shuffled, tree
 
 
@@ -29,7 +28,7 @@ def test_every_draw_of_the_modal_count_is_restored(fit):
     idata = fit.idata.copy(deep=True)
     idata["sample_stats"] = tree(lp=fit.w[:, 0]).posterior
     before = idata.copy(deep=True)
-    result = sm.relabel(idata, model=fit.model)
+    result = ps.relabel(idata, model=fit.model)
     xr.testing.assert_identical(idata, before)
 
     posterior = result.posterior
@@ -41,7 +40,7 @@ def test_every_draw_of_the_modal_count_is_restored(fit):
     assert_array_equal(result.observed_data["y"], fit.y)
     assert_allclose(az.summary(result, var_names="w", round_to=3)["mean"], [0.5, 0.33, 0.17], 0.05)
     with pytest.raises(ValueError, match="already relabelled"):
-        sm.membership(result, model=fit.model)
+        ps.membership(result, model=fit.model)
 
 
 def test_chains_that_each_keep_their_own_labels_come_to_agree(pair):
@@ -50,7 +49,7 @@ def test_chains_that_each_keep_their_own_labels_come_to_agree(pair):
     with pm.Model():
         components = pm.MvNormal.dist(pm.Flat("mu", shape=(2, 2)), np.eye(2))
         pm.Mixture("y", [0.5, 0.5], components, observed=y)
-        result = sm.relabel(idata)
+        result = ps.relabel(idata)
     assert_array_equal(flat(result.posterior["mu"]), mu)
     assert az.rhat(result)["mu"].max() < 1.2 < az.rhat(idata)["mu"].max()
 
@@ -82,7 +81,7 @@ def test_axes_are_told_apart_when_all_have_the_same_length(pair):
         pm.Deterministic("middle", means.mean(axis=0))
         pm.Deterministic("gap", means[0] - means[1])
         ps.SparseMixture("y", w, pm.MvNormal.dist(means, pt.diag(scale**2)), observed=y)
-        result = sm.relabel(tree(**posterior(**shuffled(rng, **per_component)))).posterior
+        result = ps.relabel(tree(**posterior(**shuffled(rng, **per_component)))).posterior
 
     expected = posterior(**per_component)
     assert result.attrs["dropped"] == "gap"
@@ -106,7 +105,7 @@ def test_a_list_of_components_with_variables_of_their_own(pair, suffixes):
             chol, _, _ = pm.LKJCholeskyCov(f"chol_{s}", n=2, eta=1, sd_dist=pm.HalfNormal.dist())
             components.append(pm.MvNormal.dist(pm.Normal(f"mu_{s}", shape=2), chol=chol))
         ps.SparseMixture("y", [0.5, 0.5], components, observed=y)
-        result = sm.relabel(tree(**separately(shuffled(rng, **truth)))).posterior
+        result = ps.relabel(tree(**separately(shuffled(rng, **truth)))).posterior
     for name, expected in separately(truth).items():
         assert_array_equal(flat(result[name]), expected, err_msg=name)
 
@@ -127,7 +126,7 @@ def test_stick_fractions_are_dropped_and_named_dims_are_followed():
         pm.Normal("aside", dims="k")
         y = rng.normal(np.repeat([0, 5, -5], [50, 30, 20]))
         pm.NormalMixture("y", w, pm.Normal("mu", dims="k"), 1.0, observed=y)
-        result = sm.relabel(idata).posterior
+        result = ps.relabel(idata).posterior
     assert result.attrs["dropped"] == "v"
     for name, expected in truth.items():
         assert_array_equal(flat(result[name]), expected, err_msg=name)
@@ -138,7 +137,7 @@ def test_chains_are_thinned_to_one_length_and_a_stray_one_is_reported():
     w = [two] * 20 + [two, three] * 10 + [two] * 20 + [three] * 20
     with pm.Model():
         ps.SparseMixture("y", pm.Flat("w", shape=3), pm.Normal.dist([0, 4, 8]), observed=[0, 0, 4])
-        with pytest.warns(sm.CountWarning, match=r"Chains \[3\] are left out"):
-            result = sm.relabel(tree(chains=4, w=w)).posterior
+        with pytest.warns(ps.CountWarning, match=r"Chains \[3\] are left out"):
+            result = ps.relabel(tree(chains=4, w=w)).posterior
     assert result["w"].shape == (3, 10, 2)
     assert (result.attrs["share"], result.attrs["kept"]) == (50 / 80, 30 / 80)

@@ -4,7 +4,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import pymc_simplex as ps
-from pymc_simplex import _summaries as sm
 from tests.summaries.trees import shares, shuffled, tree
 
 
@@ -13,7 +12,7 @@ def described(draws):
 
 
 def test_gaussian_clusters_are_described_by_their_parameters(fit):
-    table = sm.cluster_table(fit.idata, prob=0.8, model=fit.model)
+    table = ps.cluster_table(fit.idata, prob=0.8, model=fit.model)
     w, mean, cov = (draws[fit.modal, :3] for draws in (fit.w, fit.mean, fit.cov))
     assert_array_equal(table["feature"], ["east", "north"])
     assert_allclose(table["weight"], described(w))
@@ -35,7 +34,7 @@ def test_other_clusters_are_described_by_their_rows():
     with pm.Model():
         components = pm.Poisson.dist(pm.Flat("rate", shape=2))
         ps.SparseMixture("y", pm.Flat("w", shape=2), components, observed=np.concatenate(groups))
-        table = sm.cluster_table(tree(**draws), prob=0.683)
+        table = ps.cluster_table(tree(**draws), prob=0.683)
     for cluster, y in enumerate(groups):
         row, error = table.sel(cluster=cluster, feature="y"), y.std() / np.sqrt(len(y))
         assert_allclose(row["location"], y.mean() + error * np.array([0, -1, 1]), atol=0.2 * error)
@@ -44,12 +43,12 @@ def test_other_clusters_are_described_by_their_rows():
 
 
 def test_weights_of_every_draw_follow_the_clusters(fit):
-    weights = sm.cluster_weights(fit.idata, model=fit.model)
+    weights = ps.cluster_weights(fit.idata, model=fit.model)
     assert_array_equal(weights.values.reshape(200, 5), fit.w)
-    fewer_than_asked = sm.cluster_weights(fit.idata, count=4, model=fit.model)
+    fewer_than_asked = ps.cluster_weights(fit.idata, count=4, model=fit.model)
     assert_array_equal(fewer_than_asked.values.reshape(200, 5), fit.w)
 
 
 def test_prob_must_be_a_probability(fit):
     with pytest.raises(ValueError, match="prob must be between 0 and 1, got 89"):
-        sm.cluster_table(fit.idata, prob=89, model=fit.model)
+        ps.cluster_table(fit.idata, prob=89, model=fit.model)
