@@ -13,8 +13,12 @@ from pymc.distributions.shape_utils import rv_size_is_none
 from pymc.distributions.transforms import _default_transform
 from pymc.logprob.transforms import Transform
 from pymc.pytensorf import normalize_rng_param
+from pytensor.graph import Apply
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.utils import normalize_size_param
+
+from pymc_simplex._kernel_op import KernelOp
+from pymc_simplex._kernels.log_cholesky import expand_log_cholesky
 
 
 def _gram(factor: TensorVariable) -> TensorVariable:
@@ -57,11 +61,36 @@ class LogCholesky(Transform):
         return self.pack(pt.linalg.cholesky(value), pt)
 
     def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
-        return _gram(self.unpack(value, pt))
+        expand = ExpandLogCholesky(len(self.below))
+        matrices = expand(value[None])[0] if value.ndim == 1 else expand(value)
+        return matrices.astype(value.dtype)
 
     def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
         size = len(self.below)
         return size * np.log(2) + (size + 1) * (value * self.on_diagonal).sum(-1)
+
+
+class ExpandLogCholesky(KernelOp):
+    """The inverse of `LogCholesky` for a stack of matrices.
+
+    PyMC compiles it for every model, just to record the draws. As a kernel it takes no time.
+    """
+
+    __props__ = ("size",)
+    kernel = staticmethod(expand_log_cholesky)
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+
+    def make_node(self, packed: TensorVariable) -> Apply:
+        count, _ = packed.type.shape
+        return Apply(self, [packed], [pt.dtensor3(shape=(count, self.size, self.size))])
+
+    def infer_shape(self, node: Apply, input_shapes: Any) -> list[Any]:
+        return [(input_shapes[0][0], self.size, self.size)]
+
+    def definition(self, *inputs: TensorVariable) -> list[TensorVariable]:
+        return [_gram(LogCholesky(self.size).unpack(inputs[0], pt))]
 
 
 class WishartRV(SymbolicRandomVariable):
