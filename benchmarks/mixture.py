@@ -18,6 +18,7 @@ import numpyro.distributions as numpyro_dist
 import optax
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.sampling.jax import get_jaxified_logp
 from timing import best_seconds, print_header, print_row
 
 import pymc_simplex as ps
@@ -69,7 +70,7 @@ def make_point(case, rng):
     return point
 
 
-def pymc_function(mixture, mode, data, point):
+def pymc_model(mixture, data, point):
     features = data.shape[1]
     with pm.Model() as model:
         free = {name: pm.Normal(name, shape=value.shape) for name, value in point.items()}
@@ -79,10 +80,19 @@ def pymc_function(mixture, mode, data, point):
         else:
             components = pm.MvNormal.dist(free["mean"], chol=chol)
         mixture("y", ps.sparsemax(free["logits"]), components, observed=data)
+    return model
+
+
+def pymc_function(model, mode, point):
     function = model.logp_dlogp_function(ravel_inputs=True, mode=mode, initial_point=point)
     compiled = function._pytensor_function  # What NUTS calls, set as NUTS sets it.
     compiled.trust_input = True
     return partial(compiled, np.concatenate([value.ravel() for value in point.values()]))
+
+
+def jax_function(logp, *arguments):
+    function, arguments = jax.jit(jax.value_and_grad(logp)), jax.device_put(arguments)
+    return lambda: jax.block_until_ready(function(*arguments))
 
 
 def numpyro_function(data, point):
@@ -99,8 +109,7 @@ def numpyro_function(data, point):
         prior = sum(numpyro_dist.Normal().log_prob(value).sum() for value in free.values())
         return prior + numpyro_dist.MixtureSameFamily(choice, components).log_prob(data).sum()
 
-    function, arguments = jax.jit(jax.value_and_grad(logp)), jax.device_put((point, data))
-    return lambda: jax.block_until_ready(function(*arguments))
+    return jax_function(logp, point, data)
 
 
 def flat(result):
@@ -110,11 +119,13 @@ def flat(result):
 def contenders(case):
     rng = np.random.default_rng(case.rows + case.components)
     point, data = make_point(case, rng), 2 * rng.normal(size=(case.rows, case.features))
+    ours, stock = (pymc_model(mixture, data, point) for mixture in (ps.SparseMixture, pm.Mixture))
     functions = {
-        "ours": pymc_function(ps.SparseMixture, "NUMBA", data, point),
-        "ours, C": pymc_function(ps.SparseMixture, "CVM", data, point),
-        "Numba": pymc_function(pm.Mixture, "NUMBA", data, point),
-        "C": pymc_function(pm.Mixture, "CVM", data, point),
+        "ours": pymc_function(ours, "NUMBA", point),
+        "ours, C": pymc_function(ours, "CVM", point),
+        "ours, JAX": jax_function(get_jaxified_logp(ours), list(point.values())),
+        "Numba": pymc_function(stock, "NUMBA", point),
+        "C": pymc_function(stock, "CVM", point),
         "NumPyro": numpyro_function(data, point),
     }
     expected = flat(functions["Numba"]())
@@ -128,7 +139,7 @@ def main():
     parser.add_argument("--cases", type=int, nargs="+", default=range(len(CASES)), help="positions")
     warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")
     print_header(
-        *("N", "K", "D", "on", "covariance", "SparseMixture, Numba", "SparseMixture, C"),
+        *("N", "K", "D", "on", "covariance", "ours, Numba", "ours, C", "ours, JAX"),
         *("pm.Mixture, Numba", "pm.Mixture, C", "NumPyro", "speed-up"),
     )
     for case in (CASES[position] for position in parser.parse_args().cases):

@@ -140,6 +140,19 @@ def draw_clusters(fits):
     return figure
 
 
+def cluster_penguins():
+    """Cluster all four measurements as they come, gaps included, with no model to write."""
+    print("Clustering the penguins with SparseGaussianMixture", flush=True)
+    birds = load_penguins().filter(regex="_mm$|_g$")
+    mixture = ps.SparseGaussianMixture(random_state=SEED).fit(birds)
+    print(mixture.count_posterior_.head(K).round(2).to_frame("probability").T)
+    figure, (points, count) = panels(1, 2)
+    features = ["bill_length_mm", "flipper_length_mm"]
+    ps.plot_clusters(mixture.idata_, features, ellipses=True, ax=points)
+    ps.plot_count(mixture.idata_, ax=count)
+    return figure
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--draws", type=int, default=1000, help="for each of four chains")
@@ -152,9 +165,10 @@ def main():
     print("\n" + table.to_string(float_format="{:.2f}".format, formatters=formats))
     print(
         "\nSpare weight is that of the two lightest components, ESS is that of the heaviest weight,"
-        "\nand the seconds include compiling."
+        "\nand the seconds include compiling.\n"
     )
     figures = {"data": draw_data(), "weights": draw_weights(fits), "clusters": draw_clusters(fits)}
+    figures["penguins"] = cluster_penguins()
     options.figures.mkdir(parents=True, exist_ok=True)
     for name, figure in figures.items():
         figure.savefig(options.figures / f"{name}.png", dpi=130)
