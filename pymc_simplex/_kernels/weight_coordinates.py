@@ -1,41 +1,38 @@
 """The coordinates in which NUTS samples `SparseWeights`, and their density.
 
-The manual's page on `SparseWeights` derives the formulas. In short, rank the K coordinates from
-high to low, and lift them all so that the smallest allowed count is above zero. Then:
+The manual's page on `SparseWeights` derives the formulas. In short, rank the first K coordinates
+from high to low, and lift them all so that the smallest allowed count is above zero. Then:
 
 - the *rung* is the number above zero, and the count is the largest allowed one that it reaches;
-- a component that is on has the mass `z + CURVATURE * z**2`, and the weights are their shares;
+- each of those has the mass `exp(z) - 1`, and the weights share out what the largest masses have
+  over the next;
 - each of the rest waits below the one before it, with a hazard that starts where it makes the
   density continuous and tends to one.
+
+A last coordinate is a rippled standard normal that only NUTS's choice of step size depends on.
+A `geometry` is the shape and rate of the total mass, and the height of the ripples.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
-from pymc_simplex._kernels.jit import inline, kernel, subroutine
+from pymc_simplex._kernels.jit import frugal, kernel
 from pymc_simplex._kernels.rows import as_rows, shaped_like
 
-CURVATURE = 0.25
-# A hazard beyond these would be a wall or an abyss. The density steps there, and stays exact.
+RIPPLE_FREQUENCY = 100.0
+# A hazard beyond these would be an abyss or a wall. The density steps there, and stays exact.
 MIN_HAZARD = 1e-30
-MAX_HAZARD = 8.0
+MAX_HAZARD = 10.0
 
 
-@inline
-def total_mass_prior(observations: Any) -> tuple[Any, Any]:
-    """Return `a, b`: given the count `m`, the total mass is Gamma(a + m, rate b)."""
-    shape = 1.0 + observations / 16.0
-    return shape, shape / (1.0 + observations)
+@frugal
+def _log_face_density(count: int, size: int) -> float:
+    """Log density of a flat Dirichlet on a uniformly chosen face, times K!."""
+    return 2 * math.lgamma(count + 1.0) - math.log(count) + math.lgamma(size - count + 1.0)
 
 
-@inline
-def _softplus(x: float) -> float:
-    return max(x, 0.0) + math.log1p(math.exp(-abs(x)))
-
-
-@subroutine
+@frugal
 def _build_ladder(
     log_prior: np.ndarray, shape: float, rate: float, counts: np.ndarray, ladder: np.ndarray
 ) -> int:
@@ -48,33 +45,31 @@ def _build_ladder(
     for count in range(size, 0, -1):
         if log_prior[count - 1] == -np.inf:
             continue
-        volume = 1.0
+        halves = 1.0
         for rung in range(count, following):
             counts[rung - 1] = count
-            if following > size:
-                ladder[0, rung - 1] = math.ldexp(1.0, -min(rung - count + 1, size - count))
-            else:
-                ladder[0, rung - 1] = 1.0 / (following - count)
-            volume *= rung * (rung + 1) * rate / (shape + rung)
+            if rung < size:
+                halves *= 0.5
+            ladder[0, rung - 1] = halves if following > size else 1.0 / (following - count)
         for rung in range(count, min(following, size)):
-            odds = ladder[0, rung] / ladder[0, rung - 1]
+            odds = ladder[0, rung] / ladder[0, rung - 1] * rung * (rung + 1) * rate / (shape + rung)
             if rung + 1 == following:
-                odds *= volume * math.exp(log_prior[rung] - log_prior[count - 1])
+                odds *= math.exp(log_prior[rung] - log_prior[count - 1])
             ladder[1, rung - 1] = min(max(odds / (size - rung), MIN_HAZARD), MAX_HAZARD)
         following = count
     return following
 
 
-@subroutine
+@frugal
 def _rank(u: np.ndarray, order: np.ndarray) -> None:
-    """Shell-sort the positions of `u` into `order`, highest first."""
-    for k in range(len(u)):
+    """Shell-sort the first `len(order)` positions of `u` into `order`, highest first."""
+    for k in range(len(order)):
         order[k] = k
     gap = 1
-    while gap < len(u) // 9:
+    while gap < len(order) // 9:
         gap = 3 * gap + 1
     while gap > 0:
-        for i in range(gap, len(u)):
+        for i in range(gap, len(order)):
             moving, j = order[i], i
             while j >= gap and u[order[j - gap]] < u[moving]:
                 order[j] = order[j - gap]
@@ -87,66 +82,67 @@ def _rank(u: np.ndarray, order: np.ndarray) -> None:
 def _unfold(
     coordinates: np.ndarray,
     log_priors: np.ndarray,
-    observations: np.ndarray,
+    geometries: np.ndarray,
     d_weights: np.ndarray,
-    d_log_jacobian: np.ndarray,
-    pull_back: bool,
+    d_logs: np.ndarray,
+    pull_back: np.bool_,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the weights and log Jacobian, or the gradients in the coordinates and log prior."""
-    rows, size = coordinates.shape
-    if log_priors.shape != (rows, size) or d_weights.shape != (rows, size):
-        raise ValueError("SparseWeights got a value whose shape is not that of its count prior")
-    if observations.shape != (rows, 1) or d_log_jacobian.shape != (rows, 1):
-        raise ValueError("SparseWeights needs one number of observations for each row")
-    first, second = np.zeros((rows, size)), np.zeros((rows, size if pull_back else 1))
+    """Return the results of `unfold`, or of `unfold_pullback`, which retraces its first half."""
+    rows, size = log_priors.shape
+    if coordinates.shape != (rows, size + 1) or geometries.shape != (rows, 3):
+        raise ValueError("SparseWeights needs one more coordinate than it has weights")
+    if pull_back and (d_weights.shape != (rows, size) or d_logs.shape != (rows, 2)):
+        raise ValueError("SparseWeights got gradients of the wrong shape")
+    first = np.zeros((rows, size + 1 if pull_back else size))
+    second = np.zeros((rows, size if pull_back else 2))
     integers, scratch = np.empty((2, size), np.int64), np.empty((4, size))
     order, counts, z, mass = integers[0], integers[1], scratch[2], scratch[3]
 
     for row in range(rows):
-        u = coordinates[row]
-        shape, rate = total_mass_prior(observations[row, 0])
+        u, shape, rate = coordinates[row], geometries[row, 0], geometries[row, 1]
+        ripple, phase = geometries[row, 2], RIPPLE_FREQUENCY * u[size]
         least = _build_ladder(log_priors[row], shape, rate, counts, scratch)
         valid = least <= size
         for k in range(size):
             valid &= math.isfinite(u[k])
         if not valid:
-            for k in range(size):
-                first[row, k] = np.nan
-            second[row, 0] = np.nan
+            first[row], second[row] = np.nan, np.nan
             continue
 
         _rank(u, order)
         pivot = u[order[least - 1]]
-        lift = _softplus(-pivot)
-        lifted_pivot = pivot + lift if pivot > 0 else _softplus(pivot)
-        rung = least
+        lifted_pivot, rung = max(pivot, 0.0) + math.log1p(math.exp(-abs(pivot))), least
         for j in range(size):
             z[j] = (u[order[j]] - pivot) + lifted_pivot
             if j >= least and z[j] > 0:
                 rung = j + 1
         count = counts[rung - 1]
-        threshold = z[count] if count < rung else 0.0
-
-        total = 0.0
-        for j in range(count):
-            z[j] -= threshold
-            mass[j] = z[j] * (1 + CURVATURE * z[j])
+        total, total_height = 0.0, 0.0
+        for j in range(rung):
+            mass[j] = math.expm1(z[j])
             total += mass[j]
+            total_height += z[j]
+        threshold, excess = mass[count] if count < rung else 0.0, 0.0
+        for j in range(count):
+            excess += mass[j] - threshold
 
         if not pull_back:
-            log_jacobian = (
-                math.log(scratch[0, rung - 1])
-                + shape * math.log(rate * total)
-                + count * math.log(rate)
-                - rate * total
-                - math.lgamma(shape + count)
-                - math.lgamma(size - count + 1.0)
-                - threshold
-                - lift
-            )
             for j in range(count):
-                first[row, order[j]] = mass[j] / total
-                log_jacobian += math.log(1 + 2 * CURVATURE * z[j])
+                first[row, order[j]] = (mass[j] - threshold) / excess
+            face = _log_face_density(count, size)
+            second[row, 0] = log_priors[row, count - 1] + face - math.lgamma(size + 1.0)
+            log_jacobian = (
+                math.log(scratch[0, rung - 1] * (1 + ripple * math.cos(phase)))
+                + (_log_face_density(rung, size) - face if count < rung else 0.0)
+                + shape * math.log(rate * total)
+                + rung * math.log(rate)
+                - rate * total
+                - math.lgamma(shape + rung)
+                - math.lgamma(size - rung + 1.0)
+                + total_height
+                - (lifted_pivot - pivot)
+                - 0.5 * (u[size] ** 2 + math.log(2 * math.pi))
+            )
             above, decay_above = 0.0, 1.0
             for j in range(rung, size):
                 start, waiting, decay = scratch[1, j - 1], size - j, math.exp(z[j])
@@ -154,21 +150,22 @@ def _unfold(
                 log_jacobian += math.log(waiting * start / here)
                 log_jacobian -= waiting * (above - z[j] + math.log(here / before))
                 above, decay_above = z[j], decay
-            second[row, 0] = log_jacobian
+            second[row, 1] = log_jacobian
             continue
 
-        d_u, d_log_prior, seed = first[row], second[row], d_log_jacobian[row, 0]
-        d_total = seed * (shape / total - rate)
+        d_u, d_log_prior, seed = first[row], second[row], d_logs[row, 1]
+        d_log_prior[count - 1] = d_logs[row, 0]
+        average, d_threshold = 0.0, 0.0
         for j in range(count):
-            d_total -= d_weights[row, order[j]] * mass[j] / total**2
-        d_threshold = -seed
-        for j in range(count):
-            slope = 1 + 2 * CURVATURE * z[j]
-            d_mass = d_weights[row, order[j]] / total + d_total
-            d_u[order[j]] = d_mass * slope + seed * 2 * CURVATURE / slope
-            d_threshold -= d_u[order[j]]
-        if count < rung:
-            d_u[order[count]] = d_threshold
+            average += d_weights[row, order[j]] * (mass[j] - threshold) / excess
+        for j in range(rung):
+            d_mass = seed * (shape / total - rate)
+            if j < count:
+                d_excess = (d_weights[row, order[j]] - average) / excess
+                d_mass, d_threshold = d_mass + d_excess, d_threshold - d_excess
+            elif j == count:
+                d_mass += d_threshold
+            d_u[order[j]] = d_mass * (1 + mass[j]) + seed
         decay_above = 1.0
         for j in range(rung, size):
             start, waiting, decay = scratch[1, j - 1], size - j, math.exp(z[j])
@@ -186,35 +183,37 @@ def _unfold(
         for k in range(size):
             d_lift += d_u[k]
         d_u[order[least - 1]] -= d_lift * math.exp(-lifted_pivot)
+        slope = ripple * RIPPLE_FREQUENCY * math.sin(phase) / (1 + ripple * math.cos(phase))
+        d_u[size] = -seed * (u[size] + slope)
     return first, second
 
 
 @kernel
 def unfold(
-    u: np.ndarray, log_prior: np.ndarray, observations: np.ndarray
+    u: np.ndarray, log_prior: np.ndarray, geometry: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return each row's weights, and the log density of `u` less that of those weights."""
-    rows, sizes = as_rows(u), as_rows(observations)
-    weights, log_jacobian = _unfold(rows, as_rows(log_prior), sizes, rows, sizes, np.bool_(False))
-    return shaped_like(weights, u), shaped_like(log_jacobian, observations)
+    """Return each row's weights, and a pair: their log density, and what `u`'s adds to it."""
+    rows = as_rows(u)
+    weights, logs = _unfold(rows, as_rows(log_prior), as_rows(geometry), rows, rows, np.False_)
+    return weights.reshape(log_prior.shape), logs.reshape((*u.shape[:-1], 2))
 
 
 @kernel
 def unfold_pullback(
     u: np.ndarray,
     log_prior: np.ndarray,
-    observations: np.ndarray,
+    geometry: np.ndarray,
     d_weights: np.ndarray,
-    d_log_jacobian: np.ndarray,
+    d_logs: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Carry gradients in the results of `unfold` back to `u` and `log_prior`."""
     d_u, d_log_prior = _unfold(
         as_rows(u),
         as_rows(log_prior),
-        as_rows(observations),
+        as_rows(geometry),
         as_rows(d_weights),
-        as_rows(d_log_jacobian),
-        np.bool_(True),
+        as_rows(d_logs),
+        np.True_,
     )
     return shaped_like(d_u, u), shaped_like(d_log_prior, log_prior)
 
@@ -223,48 +222,53 @@ def unfold_pullback(
 def draw_coordinates(
     weights: np.ndarray,
     log_prior: np.ndarray,
-    observations: float,
+    geometry: np.ndarray,
     gamma: float,
+    uniform: float,
     exponentials: np.ndarray,
     shuffled: np.ndarray,
 ) -> np.ndarray:
-    """Draw the coordinates of one vector of weights from their conditional distribution.
+    """Draw the first K coordinates from their distribution given one vector of weights.
 
-    The randomness is a unit-rate gamma variate for the total mass, K + 1 unit exponentials and a
-    permutation of the K labels.
+    The randomness is a unit-rate gamma variate with the geometry's shape, a uniform one, 2 x K unit
+    exponentials and a permutation of the K labels.
     """
     size = len(weights)
-    if len(log_prior) != size or len(shuffled) != size or len(exponentials) != size + 1:
+    if len(log_prior) != size or len(shuffled) != size or exponentials.shape != (2, size):
         raise ValueError("the weights do not have the length of their count prior")
-    shape, rate = total_mass_prior(observations)
     counts, order, ladder = np.zeros(size, np.int64), np.empty(size, np.int64), np.empty((2, size))
-    least = _build_ladder(log_prior, shape, rate, counts, ladder)
+    least = _build_ladder(log_prior, geometry[0], geometry[1], counts, ladder)
     count = 0
     for k in range(size):
         count += weights[k] > 0
     if count == 0 or counts[count - 1] != count:
         raise ValueError("the number of nonzero weights has no prior probability")
 
-    rung, remainder = count, math.exp(-exponentials[size]) - ladder[0, count - 1]
+    rung, remainder = count, uniform - ladder[0, count - 1]
     while remainder > 0 and rung < size and counts[rung] == count:
         remainder -= ladder[0, rung]
         rung += 1
-    threshold = 0.0
-    for j in range(count, rung):
-        threshold += exponentials[j]
+    # The j-th gap between ranked masses is an exponential over j, up to their common scale.
+    gaps, excess, threshold, unscaled = exponentials[0], 0.0, 0.0, 0.0
+    for j in range(rung):
+        gamma += exponentials[1, j]
+        unscaled += gaps[j]
+        if j < count:
+            excess += gaps[j]
+        else:
+            threshold += gaps[j] / (j + 1)
+    scale = gamma / geometry[1] / unscaled
 
-    z, j, height = np.empty(size), count, threshold
+    z, j, mass, height = np.empty(size), count, threshold, 0.0
     for k in shuffled:
         if weights[k] > 0:
-            mass = weights[k] * gamma / rate
-            z[k] = threshold + 2 * mass / (1 + math.sqrt(1 + 4 * CURVATURE * mass))
+            z[k] = math.log1p(scale * (threshold + weights[k] * excess))
             continue
         if j < rung:
-            z[k] = height
-            height -= exponentials[j]
+            z[k] = math.log1p(scale * mass)
+            mass -= gaps[j] / (j + 1)
         else:
-            start, height = ladder[1, j - 1], 0.0 if j == rung else height
-            growth = math.expm1(exponentials[j] / (size - j))
+            start, growth = ladder[1, j - 1], math.expm1(gaps[j] / (size - j))
             height -= math.log1p(growth * (1 + (1 - start) * math.exp(height) / start))
             z[k] = height
         j += 1

@@ -24,12 +24,12 @@ class WeightsAccess:
                 f"{rv.name} must be one vector of SparseWeights with its default transform"
             )
         self.name: str = model.rvs_to_values[rv].name
-        self._observations = np.array([transform.observations()])
+        self._geometry = transform.geometry()
         [log_prior] = model.replace_rvs_by_values([log_count_prior(rv)])
+        self._fixed_prior: np.ndarray | None = None
         if isinstance(log_prior, Constant):
             self._fixed_prior = np.array(log_prior.data)
         else:
-            self._fixed_prior = None
             self._prior_at = model.compile_fn(
                 log_prior, inputs=model.value_vars, on_unused_input="ignore"
             )
@@ -40,20 +40,23 @@ class WeightsAccess:
 
     def read(self, point: Point) -> np.ndarray:
         """Return the weights."""
-        return kernels.unfold(point[self.name], self.log_prior(point), self._observations)[0]
+        return kernels.unfold(point[self.name], self.log_prior(point), self._geometry)[0]
 
     def coordinates(
         self, weights: np.ndarray, point: Point, rng: np.random.Generator
     ) -> np.ndarray:
-        """Draw a value for `point[name]` from its exact distribution given the weights."""
-        observations, size = self._observations[0], len(weights)
-        shape, _ = kernels.total_mass_prior(observations)
-        u = kernels.draw_coordinates(
+        """Draw a value for `point[name]` from its exact distribution given the weights.
+
+        The last coordinate is independent of everything else, and is kept.
+        """
+        size, u = len(weights), point[self.name].copy()
+        u[:size] = kernels.draw_coordinates(
             np.ascontiguousarray(weights, dtype="float64"),
             self.log_prior(point),
-            observations,
-            rng.standard_gamma(shape + np.count_nonzero(weights)),
-            rng.standard_exponential(size + 1),
+            self._geometry,
+            rng.standard_gamma(self._geometry[0]),
+            rng.random(),
+            rng.standard_exponential((2, size)),
             rng.permutation(size),
         )
-        return u.astype(point[self.name].dtype, copy=False)
+        return u

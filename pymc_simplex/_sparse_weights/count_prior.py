@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions.dist_math import check_parameters
 from pymc.logprob.abstract import MeasurableOp
 from pymc.logprob.utils import ParameterValueError
 from pymc.util import check_dist_not_registered
@@ -16,13 +17,16 @@ from pytensor.tensor import TensorVariable
 
 # Loose enough for float32, and for a table copied to a few digits.
 _SUM_TOLERANCE = 5e-3
+_MOST_WEIGHTS = 1_000_000
 
 
 def log_probabilities(count: Any, size: int | None) -> TensorVariable:
     """Return normalised log P(1..K) along the last axis, as a constant wherever it is one."""
+    if size is not None and not 1 <= size <= _MOST_WEIGHTS:
+        raise ValueError(f"SparseWeights takes from 1 to {_MOST_WEIGHTS:,} weights, got {size:,}")
     if not isinstance(count, Variable):
         count = pt.constant(np.asarray(count, dtype="float64"))
-    if count.dtype not in pt.type.float_dtypes and _is_random(count):
+    if _is_discrete_distribution(count):
         log_weights = _restrict(count, size)
     else:
         log_weights = _from_vector(count, size)
@@ -41,8 +45,23 @@ def log_probabilities(count: Any, size: int | None) -> TensorVariable:
     return pt.constant(values - np.logaddexp.reduce(values, axis=-1, keepdims=True))
 
 
+def _is_draw(variable: Variable) -> bool:
+    return variable.owner is not None and isinstance(variable.owner.op, MeasurableOp)
+
+
 def _is_random(variable: Variable) -> bool:
-    return any(v.owner and isinstance(v.owner.op, MeasurableOp) for v in ancestors([variable]))
+    return any(map(_is_draw, ancestors([variable])))
+
+
+def _is_discrete_distribution(variable: TensorVariable) -> bool:
+    # `pm.Truncated` may return floats for a discrete distribution.
+    base = getattr(variable.owner and variable.owner.op, "base_rv_op", variable)
+    return getattr(base, "dtype", variable.dtype) in pt.type.integer_dtypes and _is_random(variable)
+
+
+def _model_variables() -> list[Variable]:
+    model = pm.Model.get_context(error_if_none=False)
+    return model.root.basic_RVs if model else []
 
 
 def _restrict(count: TensorVariable, size: int | None) -> TensorVariable:
@@ -52,8 +71,7 @@ def _restrict(count: TensorVariable, size: int | None) -> TensorVariable:
             "give the number of weights as shape= or dims= when count is a distribution"
         )
     # Deriving a logp, as for `1 + pm.Poisson.dist(rate)`, would copy the model's variables.
-    model = pm.Model.get_context(error_if_none=False)
-    named = model.root.basic_RVs if model else []
+    named = _model_variables()
     stand_ins = {rv: rv.type() for rv in ancestors([count], blockers=named) if rv in named}
     detached = graph_replace(count, stand_ins) if stand_ins else count
     candidates = np.arange(1, size + 1).reshape(size, *[1] * count.ndim)
@@ -67,7 +85,9 @@ def _restrict(count: TensorVariable, size: int | None) -> TensorVariable:
 
 
 def _from_vector(count: TensorVariable, size: int | None) -> TensorVariable:
-    if count.ndim == 0:
+    named = _model_variables()
+    sources = ancestors([count], blockers=named)
+    if count.ndim == 0 or any(_is_draw(v) and v not in named for v in sources):
         raise TypeError(
             "count must be the probabilities of 1..K or a discrete `.dist()`, got a single "
             "number or a continuous distribution; pm.DiracDelta.dist(m) fixes the count at m"
@@ -78,7 +98,7 @@ def _from_vector(count: TensorVariable, size: int | None) -> TensorVariable:
     if size not in (None, length):
         raise ValueError(f"count has {length} probabilities, but there are {size} weights")
     count = _with_length(count.astype("float64"), length)
-    count = pm.distributions.dist_math.check_parameters(
+    count = check_parameters(
         count,
         count >= 0,
         abs(count.sum(-1) - 1) < _SUM_TOLERANCE,

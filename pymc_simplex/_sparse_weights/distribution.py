@@ -9,20 +9,14 @@ import pytensor.tensor as pt
 from pymc.distributions.distribution import Continuous, SymbolicRandomVariable
 from pymc.distributions.shape_utils import convert_shape, rv_size_is_none
 from pymc.distributions.transforms import _default_transform
+from pymc.logprob.transform_value import TransformedValue
 from pymc.pytensorf import normalize_rng_param
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.utils import normalize_size_param
-from scipy.special import gammaln
 
-from pymc_simplex._normalizer import broadcast_rows
 from pymc_simplex._sparse_weights.count_prior import log_probabilities
-from pymc_simplex._sparse_weights.transform import SparseWeightsTransform
-
-
-def log_face_densities(size: int) -> np.ndarray:
-    """For each count 1..K, the log density of a flat Dirichlet on a uniformly chosen face."""
-    counts = np.arange(1, size + 1)
-    return gammaln(counts) + gammaln(counts + 1) + gammaln(size - counts + 1) - gammaln(size + 1)
+from pymc_simplex._sparse_weights.transform import SparseWeightsTransform, is_on_simplex
+from pymc_simplex._sparse_weights.unfold import Unfold, log_face_density
 
 
 class SparseWeightsRV(SymbolicRandomVariable):
@@ -53,7 +47,40 @@ class SparseWeightsRV(SymbolicRandomVariable):
 
 
 class SparseWeights(Continuous):
-    """Weights that sum to one, with a prior on how many are not zero."""
+    r"""Weights that sum to one, with a stated prior on how many of them are not zero.
+
+    The number :math:`m` of nonzero weights follows `count`. Given :math:`m`, every choice of which
+    they are is equally likely, and they are Dirichlet(1, ..., 1):
+
+    .. math:: p(w) = P(m) \binom{K}{m}^{-1} (m - 1)!
+
+    As a mixture's weights they make a mixture of finite mixtures (Miller and Harrison 2018) that
+    NUTS can sample. The posterior holds them with exact zeros.
+
+    Parameters
+    ----------
+    count : tensor_like of float or unnamed distribution, default ``pm.Geometric.dist(0.5)``
+        Either the K probabilities of 1, ..., K, which may include zeros, or a discrete
+        distribution made with ``.dist()``, which is restricted to 1, ..., K and renormalised.
+        Both may depend on other random variables.
+    shape, dims
+        The last axis has the K weights, and any before it hold independent vectors. Neither is
+        needed when `count` is a vector.
+
+    See Also
+    --------
+    JumpMoves : Helps the chains to change the count.
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> import pymc_simplex as ps
+    >>> with pm.Model():
+    ...     w = ps.SparseWeights("w", count=[0.0, 0.7, 0.3, 0.0])
+    >>> draws = pm.draw(w, draws=100, random_seed=0, mode="FAST_COMPILE")
+    >>> sorted(set((draws > 0).sum(axis=-1).tolist()))
+    [2, 3]
+    """
 
     rv_type = SparseWeightsRV
     rv_op = SparseWeightsRV.rv_op
@@ -62,11 +89,7 @@ class SparseWeights(Continuous):
     def dist(cls, count: Any = None, **kwargs: Any) -> TensorVariable:
         """Create the distribution without adding it to a model."""
         shape = convert_shape(kwargs.get("shape"))
-        size = None
-        if shape is not None:
-            size = int(pt.as_tensor(shape[-1]).eval(mode="FAST_COMPILE"))
-            if size < 1:
-                raise ValueError(f"SparseWeights needs at least one weight, got shape {size}")
+        size = None if shape is None else int(pt.as_tensor(shape[-1]).eval(mode="FAST_COMPILE"))
         if count is None:
             count = pm.Geometric.dist(0.5)
         return super().dist([log_probabilities(count, size)], **kwargs)
@@ -80,13 +103,19 @@ class SparseWeights(Continuous):
 
     def logp(value: TensorVariable, log_prior: TensorVariable) -> TensorVariable:
         """Log density with respect to the sum of the Lebesgue measures on the faces."""
-        table = log_prior + log_face_densities(log_prior.type.shape[-1])
-        if max(value.ndim, table.ndim) > 1:
-            value, table = broadcast_rows(value, table)
-        last = (value > 0).sum(-1, keepdims=True) - 1
-        on_simplex = (value >= 0).all(-1) & (abs(value.sum(-1) - 1) < 1e-5)
-        density = pt.take_along_axis(table, last, axis=-1).squeeze(-1)
-        return pt.where(on_simplex, density, -np.inf).astype(value.dtype)
+        if value.owner and isinstance(value.owner.op, TransformedValue):
+            source = value.owner.inputs[0].owner
+            if source and isinstance(source.op, Unfold):
+                return source.outputs[1][..., 0]  # saves NUTS from counting and checking again
+        size = log_prior.type.shape[-1]
+        if value.type.shape[-1:] not in [(size,), (None,)]:
+            raise ValueError(f"expected {size} weights, got a value of shape {value.type.shape}")
+        value = pt.specify_shape(value, (*[None] * (value.ndim - 1), size))
+        count, counts = (value > 0).sum(-1, keepdims=True), np.arange(1, size + 1)
+        density = pt.where(pt.eq(count, counts), log_prior + log_face_density(counts, size), 0).sum(
+            -1
+        )
+        return pt.where(is_on_simplex(value), density, -np.inf).astype(pytensor.config.floatX)
 
 
 @_default_transform.register(SparseWeightsRV)

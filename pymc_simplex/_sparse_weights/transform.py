@@ -5,15 +5,20 @@ import math
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions.dist_math import check_parameters
 from pymc.logprob.transforms import Transform
 from pytensor.compile import SharedVariable
 from pytensor.graph import Constant, Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 
-from pymc_simplex._kernels.weight_coordinates import CURVATURE, total_mass_prior
 from pymc_simplex._normalizer import broadcast_rows
 from pymc_simplex._sparse_weights.unfold import Unfold
+
+
+def is_on_simplex(weights: TensorVariable) -> TensorVariable:
+    """Tell for each row whether it is nonnegative and sums to one, up to rounding."""
+    return (weights >= 0).all(-1) & (abs(weights.sum(-1) - 1) < 1e-5)
 
 
 def _shape(variable: TensorVariable) -> tuple[int, ...]:
@@ -35,7 +40,7 @@ def _observations_in(model: pm.Model, term: TensorVariable, sources: set[Variabl
 
 
 class SparseWeightsTransform(Transform):
-    """Maps K unconstrained coordinates onto the whole simplex, its faces included.
+    """Maps K + 1 unconstrained coordinates onto the whole simplex, its faces included.
 
     The map is many to one, so `log_jac_det` also holds the density of what the weights leave open.
     That density is shaped to the amount of data, which is read from the model each time a log
@@ -61,24 +66,48 @@ class SparseWeightsTransform(Transform):
                 total += _observations_in(model, term, sources) / math.prod(_shape(rv)[:-1])
         return total
 
+    def geometry(self) -> np.ndarray:
+        """Return the shape and rate of the total mass, and the height of the ripples.
+
+        The constants were chosen by the ESS of the count, from no data to 100,000 observations.
+        """
+        n = self.observations()
+        # A weight of 1 / n, at which a component starts to matter, lies about 2 / sqrt(n) above
+        # zero: close enough to be crossed often, and not so close as to make a cliff.
+        total = 0.7 + math.sqrt(n) / 2
+        # A loose total frees the large weights to trade places, but varies that distance too.
+        shape = 1 + n / (16 + (n / 70) ** 1.5)
+        # While a component is off, nothing warns NUTS that its parameters will tighten when it
+        # comes on. Ripples make it take the short steps that it will then need.
+        ripple = 0.03 * n / (n + 100)
+        return np.array([shape, shape / total, ripple])
+
     def forward(self, value: TensorVariable, *inputs: Variable) -> TensorVariable:
-        value, log_prior = broadcast_rows(value, inputs[-1])
-        observations = self.observations()
-        shape, rate = total_mass_prior(observations)
-        mass = value * ((shape + (value > 0).sum(-1, keepdims=True)) / rate)
+        value, log_prior = broadcast_rows(pt.as_tensor(value), inputs[-1])
+        count = (value > 0).sum(-1, keepdims=True)
+        value = check_parameters(
+            value,
+            is_on_simplex(value),
+            pt.take_along_axis(log_prior, count - 1, axis=-1) > -np.inf,
+            msg="initial weights must sum to 1, and count must allow their number of nonzeros",
+            can_be_replaced_by_ninf=False,
+        )
+        shape, rate, _ = self.geometry()
+        mass = value * ((shape + count) / rate)
         # Deep enough that the samplers' jitter leaves a zero weight at zero.
-        depth = 1 + np.log1p(observations)
-        z = pt.where(value > 0, 2 * mass / (1 + pt.sqrt(1 + 4 * CURVATURE * mass)), -depth)
+        z = pt.where(value > 0, pt.log1p(mass), -2)
         least = (log_prior > -np.inf).argmax(-1, keepdims=True)
         pivot = -pt.take_along_axis(pt.sort(-z), least, axis=-1)
-        return (z + pt.log1mexp(-pivot)).astype(value.dtype)
+        # nutpie refuses a start with a zero gradient, as the last coordinate has at zero.
+        parts = [z + pt.log1mexp(-pivot), pt.full_like(pivot, 0.1)]
+        return pt.concatenate(parts, -1).astype(value.dtype)
 
     def backward(self, value: TensorVariable, *inputs: Variable) -> TensorVariable:
-        return self._unfold(value, inputs[-1])[0]
+        return self._unfold(value, inputs[-1])[0].astype(value.dtype)
 
     def log_jac_det(self, value: TensorVariable, *inputs: Variable) -> TensorVariable:
-        return self._unfold(value, inputs[-1])[1].squeeze(-1).astype(value.dtype)
+        return self._unfold(value, inputs[-1])[1][..., 1].astype(value.dtype)
 
     def _unfold(self, value: TensorVariable, log_prior: TensorVariable) -> list[TensorVariable]:
-        rows = [pt.as_tensor(value), log_prior, pt.constant(np.array([self.observations()]))]
+        rows = [pt.as_tensor(value), log_prior, pt.constant(self.geometry())]
         return Unfold()(*(broadcast_rows(*rows) if max(row.ndim for row in rows) > 1 else rows))

@@ -1,21 +1,29 @@
 """The Op from unconstrained coordinates to sparse weights. Its kernel's module explains them."""
 
+import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.gradient import DisconnectedType, disconnected_type
-from pytensor.graph import Variable
+from pytensor.graph import Apply, Variable
 from pytensor.tensor import TensorVariable
 
 from pymc_simplex._kernel_op import KernelOp
 from pymc_simplex._kernels import weight_coordinates as kernels
-from pymc_simplex._kernels.weight_coordinates import CURVATURE, MAX_HAZARD, MIN_HAZARD
+from pymc_simplex._kernels.weight_coordinates import MAX_HAZARD, MIN_HAZARD, RIPPLE_FREQUENCY
 from pymc_simplex._normalizer import RowOp
 
 
 def _pick(values: TensorVariable, positions: TensorVariable) -> TensorVariable:
     return pt.take_along_axis(values, positions, axis=-1)
+
+
+def log_face_density(count: TensorVariable, size: int) -> TensorVariable:
+    """Log density of a flat Dirichlet on a uniformly chosen face with `count` vertices."""
+    log_faces = math.lgamma(size + 1) - pt.gammaln(count + 1) - pt.gammaln(size - count + 1)
+    return pt.gammaln(count) - log_faces
 
 
 def _ladder(
@@ -37,31 +45,39 @@ def _ladder(
     levels = (
         _pick(log_prior, counts - 1)
         + log_shares
-        + pt.gammaln(counts)
-        + pt.gammaln(counts + 1)
-        + counts * pt.log(rate)
-        - pt.gammaln(shape + counts)
+        + pt.gammaln(rungs)
+        + pt.gammaln(rungs + 1)
+        + rungs * pt.log(rate)
+        - pt.gammaln(shape + rungs)
     )
     log_hazards = levels[..., 1:] - levels[..., :-1] - np.log(size - rungs[:-1])
     return counts, log_shares, pt.exp(pt.clip(log_hazards, np.log(MIN_HAZARD), np.log(MAX_HAZARD)))
 
 
 class Unfold(RowOp):
-    """From coordinates, log P(count) and the number of observations to weights and log Jacobian.
+    """From K + 1 coordinates, log P(count = 1..K) and the geometry to weights and two logs.
 
-    The "log Jacobian" is the log density of the coordinates less that of the weights. It and the
-    number of observations have a last axis of length one.
+    The logs are the log density of the weights, and that of the coordinates less the first.
     """
 
-    outputs_like = (0, 2)
     kernel = staticmethod(kernels.unfold)
 
+    def make_node(self, *inputs: TensorVariable) -> Apply:
+        *rows, size = inputs[1].type.shape
+        return Apply(
+            self, inputs, [pt.tensor(dtype="float64", shape=(*rows, n)) for n in (size, 2)]
+        )
+
+    def infer_shape(self, node: Apply, input_shapes: Sequence[Any]) -> list[Any]:
+        return [input_shapes[1], (*input_shapes[1][:-1], 2)]
+
     def definition(
-        self, u: TensorVariable, log_prior: TensorVariable, observations: TensorVariable
+        self, coordinates: TensorVariable, log_prior: TensorVariable, geometry: TensorVariable
     ) -> list[TensorVariable]:
         size = log_prior.type.shape[-1]
         ranks = np.arange(1, size + 1)
-        shape, rate = kernels.total_mass_prior(observations)
+        u, last = coordinates[..., :size], coordinates[..., size:]
+        shape, rate, ripple = (geometry[..., i : i + 1] for i in range(3))
         counts, log_shares, starts = _ladder(log_prior, shape, rate)
 
         least = counts[..., :1]
@@ -70,32 +86,37 @@ class Unfold(RowOp):
         z = (ordered - pivot) + pt.softplus(pivot)
         rung = pt.maximum((z > 0).sum(-1, keepdims=True), least)
         count = _pick(counts, rung - 1)
-        threshold = pt.where(count < rung, _pick(z, pt.minimum(count, size - 1)), 0)
 
-        excess = (u - pivot) + pt.softplus(pivot) - threshold
-        excess = pt.where(excess <= 0, 0, excess)
-        mass = excess * (1 + CURVATURE * excess)
+        lifted = (u - pivot) + pt.softplus(pivot)
+        mass = pt.expm1(pt.where(lifted <= 0, 0, lifted))
         total = mass.sum(-1, keepdims=True)
+        threshold = pt.where(count < rung, _pick(z, pt.minimum(count, size - 1)), 0)
+        off = u < _pick(ordered, count - 1)
+        excess = pt.where(off, 0, mass - pt.expm1(threshold))
 
         height = pt.where(ranks > rung, z, 0)
         above, below, waiting = height[..., :-1], height[..., 1:], size - ranks[:-1]
         here, before = (starts + (1 - starts) * pt.exp(level) for level in (below, above))
         waits = pt.log(waiting * starts / here) - waiting * (above - below + pt.log(here / before))
 
+        face = log_face_density(count, size)
         log_jacobian = (
             _pick(log_shares, rung - 1)
+            + (log_face_density(rung, size) - face)
             + shape * pt.log(rate * total)
-            + count * pt.log(rate)
+            + rung * pt.log(rate)
             - rate * total
-            - pt.gammaln(shape + count)
-            - pt.gammaln(size - count + 1)
-            - threshold
+            - pt.gammaln(shape + rung)
+            - pt.gammaln(size - rung + 1)
+            + pt.where(ranks > rung, 0, z).sum(-1, keepdims=True)
             - pt.softplus(-pivot)
-            + pt.log1p(2 * CURVATURE * excess).sum(-1, keepdims=True)
             + pt.where(ranks[1:] > rung, waits, 0).sum(-1, keepdims=True)
+            + pt.log1p(ripple * pt.cos(RIPPLE_FREQUENCY * last))
+            - 0.5 * (last**2 + np.log(2 * np.pi))
         )
         # Selecting keeps out the NaN that `pm.Mixture` reports as the gradient in a zero weight.
-        return [pt.where(excess <= 0, 0, mass / total), log_jacobian]
+        weights = pt.where(off, 0, excess / excess.sum(-1, keepdims=True))
+        return [weights, pt.concatenate([_pick(log_prior, count - 1) + face, log_jacobian], -1)]
 
     def pullback(
         self,
@@ -109,7 +130,7 @@ class Unfold(RowOp):
         ]
         return [*UnfoldPullback()(*inputs, *seeds), disconnected_type()]
 
-    def connection_pattern(self, node: object) -> list[list[bool]]:
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
         return [[True, True], [True, True], [False, False]]
 
 
