@@ -55,12 +55,12 @@ def compare_on(data_sets):
             row.append((np.mean([adjusted_rand_score(classes, labels) for labels in runs]), note))
         scores.append([score for score, _ in row])
         title = f"{name} ({len(X)} x {X.shape[1]}, {len(set(classes))})"
-        print_row(title, *(f"{score:.2f} ({note})" for score, note in row))
+        print_row(title, *(f"{score:.3f} ({note})" for score, note in row))
     print_row("mean", *(f"{mean:.3f}" for mean in np.mean(scores, axis=0)))
 
 
 def simulate(count, rng):
-    """Draw clusters of unequal size and shape, each 3 to 5 typical deviations from its neighbour."""
+    """Draw clusters of unequal size and shape, 3 to 5 typical deviations from a neighbour."""
     features, gap = rng.choice([2, 3, 5]), rng.uniform(3, 5)
     centres = np.zeros((1, features))
     while len(centres) < count:

@@ -17,7 +17,7 @@ MOST_CHAIN_GAP = 0.1
 MOST_MCSE = 0.025
 MOST_AT_CAP = 0.02
 
-_PRIOR_DRAWS = 4_000
+_PRIOR_DRAWS, _PER_ROW_PRIOR_DRAWS = 4_000, 400
 _FIRST_ROWS = 512
 _BATCH_CELLS = 2**24
 
@@ -181,8 +181,9 @@ def _prior(fit: Fit) -> np.ndarray:
         on = (weights > 0).any(axis=tuple(range(weights.ndim - 1)))
         probabilities = pm.math.eq(on.sum(), np.arange(1, cap + 1))
     is_random = not set(ancestors([probabilities])).isdisjoint(fit.model.basic_RVs)
+    wanted = _PER_ROW_PRIOR_DRAWS if fit.graph.weights_per_row else _PRIOR_DRAWS
     try:
-        draws = pm.draw(probabilities, _PRIOR_DRAWS if is_random else 1, 0, mode="FAST_COMPILE")
+        draws = pm.draw(probabilities, wanted if is_random else 1, 0, mode="FAST_COMPILE")
     except NotImplementedError:  # An improper prior, such as `pm.Flat`, can't be drawn from.
         return np.full(cap, np.nan)
     return draws.reshape(-1, cap).mean(axis=0)
