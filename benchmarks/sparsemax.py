@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 from normalizer_cases import SHAPES, cases, in_jax, in_pytensor, jaxified, microseconds
 from timing import best_seconds, print_header, print_row
 
-from pymc_simplex._entmax import sparsemax
+from pymc_simplex import sparsemax
 
 
 def by_sorting(x):

@@ -13,7 +13,7 @@ from pytensor.gradient import hessian, pushforward
 from pytensor.graph import vectorize_graph
 from scipy.special import softmax
 
-from pymc_simplex._entmax import entmax, sparsemax
+from pymc_simplex import entmax, sparsemax
 from pymc_simplex._entmax.ops import EntmaxPullback, SparsemaxPullback
 from pymc_simplex._kernel_op import KernelOp
 

@@ -9,14 +9,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import pymc_simplex as ps
-from pymc_simplex import _plots as plots
 from pymc_simplex._plots import style
 from tests.summaries.trees import blobs, joint_densities, shares, tree
 
 mpl.use("Agg")
 
 COLOURS = ["#0173b2", "#de8f05", "#029e73"]
-ON_ONE_AXES = [getattr(plots, name) for name in plots.__all__ if name != "plot_pairs"]
+ON_ONE_AXES = [ps.plot_clusters, ps.plot_coclustering, ps.plot_count, ps.plot_density, ps.plot_weights]
 
 
 @pytest.fixture(autouse=True)
@@ -60,7 +59,7 @@ def test_weights_of_two_models_fill_their_sticks(fit):
     other = fixed_mixture(
         [0.7, 0.2, 0.1], [-5.0] * 7 + [0] * 2 + [5], pm.Normal.dist, mu=[-5, 0, 5]
     )
-    ax = plots.plot_weights({"sparse": (fit.idata, fit.model), "fixed": other})
+    ax = ps.plot_weights({"sparse": (fit.idata, fit.model), "fixed": other})
     assert [label.get_text() for label in ax.get_yticklabels()] == ["sparse", "fixed"]
     for stick, expected in zip(ax.containers, [fit.w.mean(axis=0), [0.7, 0.2, 0.1]], strict=True):
         assert_allclose([bar.get_width() for bar in stick], expected, atol=1e-12)
@@ -72,7 +71,7 @@ def test_weights_of_two_models_fill_their_sticks(fit):
 
 
 def test_points_have_their_clusters_colour_and_fade_with_doubt(fit):
-    ax = plots.plot_clusters(fit.idata, ["north", "east"], model=fit.model)
+    ax = ps.plot_clusters(fit.idata, ["north", "east"], model=fit.model)
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("north", "east")
     assert len(ax.collections) == 3
     for cluster, points in enumerate(ax.collections):
@@ -84,7 +83,7 @@ def test_points_have_their_clusters_colour_and_fade_with_doubt(fit):
 
 
 def test_ellipses_hold_the_stated_probability(fit):
-    ax = plots.plot_clusters(fit.idata, ellipses=True, prob=0.5, model=fit.model)
+    ax = ps.plot_clusters(fit.idata, ellipses=True, prob=0.5, model=fit.model)
     assert [to_hex(line.get_color()) for line in ax.lines] == COLOURS
     for cluster, line in enumerate(ax.lines):
         offsets = line.get_xydata() - fit.mean[fit.modal, cluster].mean(axis=0)
@@ -97,7 +96,7 @@ def test_rows_that_lack_a_feature_become_ticks():
     idata, model = fixed_mixture(
         [0.6, 0.4], y, lambda mu: pm.MvNormal.dist(mu, np.eye(2)), mu=[[0, 0], [6, 6]]
     )
-    ax = plots.plot_clusters(idata, model=model)
+    ax = ps.plot_clusters(idata, model=model)
     assert sum(len(points.get_offsets()) for points in of_type(ax, PathCollection)) == 3
     on_x, on_y = of_type(ax, LineCollection)
     assert (on_x.get_segments()[0][0, 0], on_y.get_segments()[0][0, 1]) == (0.2, 6.5)
@@ -106,7 +105,7 @@ def test_rows_that_lack_a_feature_become_ticks():
 
 
 def test_one_feature_is_drawn_against_confidence(fit):
-    ax = plots.plot_clusters(fit.idata, "east", model=fit.model)
+    ax = ps.plot_clusters(fit.idata, "east", model=fit.model)
     first = fit.shares.argmax(axis=1) == 0
     assert_allclose(ax.collections[0].get_offsets().data.T, [fit.y[first, 0], fit.shares[first, 0]])
 
@@ -114,7 +113,7 @@ def test_one_feature_is_drawn_against_confidence(fit):
 def test_pairs_show_each_pair_once():
     y = np.random.default_rng(0).normal(size=(9, 3))
     idata, model = fixed_mixture([1.0], y, lambda mu: pm.MvNormal.dist(mu, np.eye(3)), mu=[[0] * 3])
-    grid = plots.plot_pairs(idata, [2, 0, 1], model=model)
+    grid = ps.plot_pairs(idata, [2, 0, 1], model=model)
     assert_array_equal([[ax.get_visible() for ax in row] for row in grid], np.tri(3))
     for (i, j), columns in {(1, 0): [2, 0], (2, 0): [2, 1], (2, 1): [0, 1]}.items():
         assert_array_equal(grid[i, j].collections[0].get_offsets(), y[:, columns])
@@ -125,7 +124,7 @@ def test_pairs_show_each_pair_once():
 
 
 def test_count_against_its_prior(fit):
-    ax = plots.plot_count(fit.idata, model=fit.model)
+    ax = ps.plot_count(fit.idata, model=fit.model)
     on, filled = ([bar.get_height() for bar in bars] for bars in ax.containers)
     assert_allclose(on, [0, 0, 0.8, 0.2, 0])
     assert filled[2] > 0.8
@@ -133,7 +132,7 @@ def test_count_against_its_prior(fit):
 
 
 def test_marginal_density_band_and_histogram(fit):
-    ax = plots.plot_density(fit.idata, "north", prob=0.5, model=fit.model)
+    ax = ps.plot_density(fit.idata, "north", prob=0.5, model=fit.model)
     grid, mean = ax.lines[0].get_data()
     spread = np.sqrt(fit.cov[..., 1, 1])
     draws = (fit.w * stats.norm.pdf(grid[:, None, None], fit.mean[..., 1], spread)).sum(axis=-1)
@@ -151,7 +150,7 @@ def test_marginal_density_band_and_histogram(fit):
 
 def test_counts_get_a_mass_function_on_whole_numbers():
     idata, model = fixed_mixture([0.7, 0.3], [0, 1, 1, 2, 3, 9, 12], pm.Poisson.dist, mu=[1, 10])
-    ax = plots.plot_density(idata, model=model)
+    ax = ps.plot_density(idata, model=model)
     grid, mass = ax.lines[0].get_data()
     assert_array_equal(grid, np.arange(-1, 14))
     assert_allclose(mass, 0.7 * stats.poisson.pmf(grid, 1) + 0.3 * stats.poisson.pmf(grid, 10))
@@ -160,21 +159,21 @@ def test_counts_get_a_mass_function_on_whole_numbers():
 
 def test_rounded_data_fill_their_bins_evenly():
     idata, model = fixed_mixture([1.0], np.arange(100) / 10, pm.Normal.dist, mu=[5])
-    heights = [bar.get_height() for bar in plots.plot_density(idata, model=model).patches]
+    heights = [bar.get_height() for bar in ps.plot_density(idata, model=model).patches]
     assert_allclose(heights, 0.1)
 
 
 def test_coclustering_is_sorted_into_blocks():
     y = np.array([4, -4, 0.5, -3, 3, -0.2, -5])
     idata, model = fixed_mixture([0.5, 0.5], y, pm.Normal.dist, mu=[-1, 1])
-    ax = plots.plot_coclustering(idata, model=model)
+    ax = ps.plot_coclustering(idata, model=model)
     left = 1 / (1 + np.exp(2 * np.array([-5, -4, -3, -0.2, 4, 3, 0.5])))
     expected = np.outer(left, left) + np.outer(1 - left, 1 - left)
     np.fill_diagonal(expected, 1)
     assert_allclose(ax.images[0].get_array(), expected)
     strip = [(bar.get_width(), to_hex(bar.get_facecolor())) for bar in ax.containers[0]]
     assert strip == [(4, COLOURS[0]), (3, COLOURS[1])]
-    assert plots.plot_coclustering(idata, 5, model=model).images[0].get_array().shape == (5, 5)
+    assert ps.plot_coclustering(idata, 5, model=model).images[0].get_array().shape == (5, 5)
 
 
 @pytest.mark.parametrize("plot", ON_ONE_AXES)
@@ -196,8 +195,8 @@ def test_names_stay_plain_text(fit):
     idata = fit.idata.copy()
     idata["posterior"] = idata.posterior.to_dataset().assign_coords(axis=names)
     with fit.model:
-        scatter, pairs = plots.plot_clusters(idata), plots.plot_pairs(idata)[1, 0]
-        others = [plots.plot_density(idata), plots.plot_weights({names[0]: idata})]
+        scatter, pairs = ps.plot_clusters(idata), ps.plot_pairs(idata)[1, 0]
+        others = [ps.plot_density(idata), ps.plot_weights({names[0]: idata})]
     for ax in scatter, pairs:
         assert [ax.get_xlabel(), ax.get_ylabel()] == names
     for ax in scatter, pairs, *others:
@@ -211,12 +210,12 @@ def test_many_clusters_stay_distinct():
 @pytest.mark.parametrize(
     ("plot", "options", "message"),
     [
-        (plots.plot_clusters, {"features": ["east", "up"]}, r"no feature 'up'.*'east', 'north'"),
-        (plots.plot_clusters, {"features": [0, 1, 0]}, "one or two, got 3"),
-        (plots.plot_clusters, {"features": [0], "ellipses": True}, "need two features"),
-        (plots.plot_pairs, {"features": [0]}, "2 to 20 features, got 1"),
-        (plots.plot_density, {"feature": 2}, "no feature 2"),
-        (plots.plot_density, {"prob": 89}, "between 0 and 1"),
+        (ps.plot_clusters, {"features": ["east", "up"]}, r"no feature 'up'.*'east', 'north'"),
+        (ps.plot_clusters, {"features": [0, 1, 0]}, "one or two, got 3"),
+        (ps.plot_clusters, {"features": [0], "ellipses": True}, "need two features"),
+        (ps.plot_pairs, {"features": [0]}, "2 to 20 features, got 1"),
+        (ps.plot_density, {"feature": 2}, "no feature 2"),
+        (ps.plot_density, {"prob": 89}, "between 0 and 1"),
     ],
 )
 def test_bad_options_leave_no_figure_behind(fit, plot, options, message):

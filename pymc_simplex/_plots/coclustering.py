@@ -43,6 +43,16 @@ def plot_coclustering(
     Returns
     -------
     Axes
+
+    Examples
+    --------
+    >>> import arviz as az, pymc as pm, pymc_simplex as ps
+    >>> idata = az.from_dict({"posterior": {"mu": [[[-1.0, 1.0]] * 4]}})
+    >>> with pm.Model():
+    ...     components = pm.Normal.dist(pm.Normal("mu", shape=2))
+    ...     _ = ps.SparseMixture("y", [0.75, 0.25], components, observed=[-2.0, -1.0, 2.0])
+    ...     ps.plot_coclustering(idata).get_xlabel()
+    '3 rows, by likeliest cluster'
     """
     matrix = coclustering(idata, rows, count=count, model=model, var_name=var_name)
     order, size = _order(matrix), matrix.sizes["row"]

@@ -47,6 +47,16 @@ def plot_weights(
     Returns
     -------
     Axes
+
+    Examples
+    --------
+    >>> import arviz as az, pymc as pm, pymc_simplex as ps
+    >>> idata = az.from_dict({"posterior": {"mu": [[[-1.0, 1.0]] * 4]}})
+    >>> with pm.Model():
+    ...     components = pm.Normal.dist(pm.Normal("mu", shape=2))
+    ...     _ = ps.SparseMixture("y", [0.75, 0.25], components, observed=[-2.0, -1.0, 2.0])
+    ...     [bar.get_width().item() for bar in ps.plot_weights(idata).patches]
+    [0.75, 0.25]
     """
     fits = {"": idata} if isinstance(idata, xr.DataTree) else idata
     if not isinstance(fits, Mapping) or not fits:
@@ -107,6 +117,16 @@ def plot_count(
     Returns
     -------
     Axes
+
+    Examples
+    --------
+    >>> import arviz as az, pymc as pm, pymc_simplex as ps
+    >>> idata = az.from_dict({"posterior": {"mu": [[[-1.0, 1.0]] * 4]}})
+    >>> with pm.Model():
+    ...     components = pm.Normal.dist(pm.Normal("mu", shape=2))
+    ...     _ = ps.SparseMixture("y", [0.75, 0.25], components, observed=[-2.0, -1.0, 2.0])
+    ...     ps.plot_count(idata).get_xlabel()
+    'Number of components'
     """
     summary = count_summary(idata, warn=False, model=model, var_name=var_name)
     counts = summary["count"].values

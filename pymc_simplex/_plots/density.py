@@ -48,6 +48,16 @@ def plot_density(
     Returns
     -------
     Axes
+
+    Examples
+    --------
+    >>> import arviz as az, pymc as pm, pymc_simplex as ps
+    >>> idata = az.from_dict({"posterior": {"mu": [[[-1.0, 1.0]] * 4]}})
+    >>> with pm.Model():
+    ...     components = pm.Normal.dist(pm.Normal("mu", shape=2))
+    ...     _ = ps.SparseMixture("y", [0.75, 0.25], components, observed=[-2.0, -1.0, 2.0])
+    ...     ps.plot_density(idata, prob=0.95).get_xlabel()
+    'y'
     """
     rows = fitted_rows(idata, model=model, var_name=var_name)
     (position,) = feature_positions(rows, [feature])

@@ -35,7 +35,7 @@ def plot_clusters(
     """Draw each row in the colour of its likeliest cluster, fainter the less sure that is.
 
     A row that lacks one of the two features is a tick on the axis of the other. With one feature,
-    the vertical axis is that confidence: the probability of the likeliest cluster.
+    the vertical axis is the probability of the likeliest cluster.
 
     Parameters
     ----------
@@ -53,6 +53,16 @@ def plot_clusters(
     Returns
     -------
     Axes
+
+    Examples
+    --------
+    >>> import arviz as az, numpy as np, pymc as pm, pymc_simplex as ps
+    >>> idata = az.from_dict({"posterior": {"mu": np.zeros((1, 4, 1, 2))}})
+    >>> with pm.Model():
+    ...     components = pm.MvNormal.dist(pm.Normal("mu", shape=(1, 2)), np.eye(2))
+    ...     _ = ps.SparseMixture("y", [1.0], components, observed=np.eye(2))
+    ...     ps.plot_clusters(idata, [1, 0], ellipses=True).get_xlabel()
+    'Feature 1'
     """
     rows = fitted_rows(idata, model=model, var_name=var_name)
     positions = feature_positions(rows, features)[: 2 if features is None else None]
@@ -109,6 +119,16 @@ def plot_pairs(
     -------
     ndarray of Axes
         A square grid in a new figure. The axes above the diagonal are hidden.
+
+    Examples
+    --------
+    >>> import arviz as az, numpy as np, pymc as pm, pymc_simplex as ps
+    >>> idata = az.from_dict({"posterior": {"mu": np.zeros((1, 4, 1, 2))}})
+    >>> with pm.Model():
+    ...     components = pm.MvNormal.dist(pm.Normal("mu", shape=(1, 2)), np.eye(2))
+    ...     _ = ps.SparseMixture("y", [1.0], components, observed=np.eye(2))
+    ...     ps.plot_pairs(idata).shape
+    (2, 2)
     """
     rows = fitted_rows(idata, model=model, var_name=var_name)
     positions = feature_positions(rows, features)
