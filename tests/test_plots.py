@@ -15,7 +15,13 @@ from tests.summaries.trees import blobs, joint_densities, shares, tree
 mpl.use("Agg")
 
 COLOURS = ["#0173b2", "#de8f05", "#029e73"]
-ON_ONE_AXES = [ps.plot_clusters, ps.plot_coclustering, ps.plot_count, ps.plot_density, ps.plot_weights]
+ON_ONE_AXES = [
+    ps.plot_clusters,
+    ps.plot_coclustering,
+    ps.plot_count,
+    ps.plot_density,
+    ps.plot_weights,
+]
 
 
 @pytest.fixture(autouse=True)
@@ -155,6 +161,13 @@ def test_counts_get_a_mass_function_on_whole_numbers():
     assert_array_equal(grid, np.arange(-1, 14))
     assert_allclose(mass, 0.7 * stats.poisson.pmf(grid, 1) + 0.3 * stats.poisson.pmf(grid, 10))
     assert {(bar.get_x() % 1, bar.get_width()) for bar in ax.patches} == {(0.5, 1)}
+
+
+def test_regressions_have_no_one_density():
+    x = np.array([[1.0], [2.0], [3.0]])
+    idata, model = fixed_mixture([0.5, 0.5], [1, -2, 3], lambda b: pm.Normal.dist(b * x), b=[-1, 1])
+    with pytest.raises(ValueError, match="no one density"):
+        ps.plot_density(idata, model=model)
 
 
 def test_rounded_data_fill_their_bins_evenly():

@@ -46,8 +46,8 @@ def plot_coclustering(
 
     Examples
     --------
-    >>> import arviz as az, pymc as pm, pymc_simplex as ps
-    >>> idata = az.from_dict({"posterior": {"mu": [[[-1.0, 1.0]] * 4]}})
+    >>> import arviz as az, numpy as np, pymc as pm, pymc_simplex as ps
+    >>> idata = az.from_dict({"posterior": {"mu": np.tile([-1.0, 1.0], (1, 4, 1))}})
     >>> with pm.Model():
     ...     components = pm.Normal.dist(pm.Normal("mu", shape=2))
     ...     _ = ps.SparseMixture("y", [0.75, 0.25], components, observed=[-2.0, -1.0, 2.0])

@@ -51,8 +51,8 @@ def plot_density(
 
     Examples
     --------
-    >>> import arviz as az, pymc as pm, pymc_simplex as ps
-    >>> idata = az.from_dict({"posterior": {"mu": [[[-1.0, 1.0]] * 4]}})
+    >>> import arviz as az, numpy as np, pymc as pm, pymc_simplex as ps
+    >>> idata = az.from_dict({"posterior": {"mu": np.tile([-1.0, 1.0], (1, 4, 1))}})
     >>> with pm.Model():
     ...     components = pm.Normal.dist(pm.Normal("mu", shape=2))
     ...     _ = ps.SparseMixture("y", [0.75, 0.25], components, observed=[-2.0, -1.0, 2.0])
@@ -62,7 +62,10 @@ def plot_density(
     rows = fitted_rows(idata, model=model, var_name=var_name)
     (position,) = feature_positions(rows, [feature])
     values = rows.values[:, position]
-    discrete = Fit(idata, model, var_name).graph.rv.dtype.startswith("int")
+    graph = Fit(idata, model, var_name).graph
+    if graph.per_row:
+        raise ValueError("the weights or components differ by row, so there is no one density")
+    discrete = graph.rv.dtype.startswith("int")
     grid = _grid(values, discrete)
     points = np.full((len(grid), rows.sizes["feature"]), np.nan)
     points[:, position] = grid

@@ -10,6 +10,7 @@ import seaborn as sns
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
+from matplotlib.patheffects import withStroke
 
 from pymc_simplex._plots import style
 from pymc_simplex._plots.density import draw_histogram
@@ -203,6 +204,7 @@ def _draw_points(
 
 def _draw_ellipses(ax: Axes, table: xr.Dataset, positions: list[int]) -> None:
     radius = np.sqrt(-2 * np.log1p(-table.attrs["prob"]))
+    halo = withStroke(linewidth=2.4, foreground="white")  # shows the line inside a dense cloud
     angles = np.linspace(0, 2 * np.pi, 129)
     pair = table.isel(feature=positions, other_feature=positions)
     centres, covariances = pair["location"].sel(stat="mean").values, pair["covariance"].values
@@ -211,7 +213,7 @@ def _draw_ellipses(ax: Axes, table: xr.Dataset, positions: list[int]) -> None:
         spread = np.sqrt(covariance.diagonal())
         correlation = np.clip(covariance[0, 1] / (spread.prod() or 1), -1, 1)
         outline = centre + radius * spread * np.cos(angles[:, None] + [0, np.arccos(correlation)])
-        ax.plot(*outline.T, color=style.colour(cluster), linewidth=1.2)
+        ax.plot(*outline.T, color=style.colour(cluster), linewidth=1.2, path_effects=[halo])
 
 
 def _legend_entries(count: int) -> list[Line2D]:
