@@ -1,0 +1,96 @@
+"""What JAX needs beyond ordinary Ops. This module is imported only while a JAX graph is built."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from pytensor.graph import Apply, Op, Variable
+from pytensor.link.jax.dispatch import jax_funcify
+
+from pymc_simplex._kernels.linking import compiled
+from pymc_simplex._kernels.race import LOG_CHOSEN, race
+
+
+class _JaxOp(Op):
+    __props__: tuple[Any, ...] = ()
+
+    def perform(self, node: Apply, inputs: Any, storage: Any) -> None:
+        raise NotImplementedError(f"{self} runs only under JAX")
+
+    def do_constant_folding(self, fgraph: Any, node: Apply) -> bool:
+        return False
+
+
+class StopGradient(_JaxOp):
+    """`jax.lax.stop_gradient`."""
+
+    def make_node(self, x: Variable) -> Apply:
+        return Apply(self, [x], [x.type()])
+
+    def infer_shape(self, node: Apply, input_shapes: Any) -> Any:
+        return input_shapes
+
+
+@jax_funcify.register(StopGradient)
+def _stop_gradient(op: StopGradient, **kwargs: Any) -> Callable[..., Any]:
+    return jax.lax.stop_gradient
+
+
+class HostRace(_JaxOp):
+    """A `Race` that JAX hands to the kernel.
+
+    The adaptive rule's size depends on the data, and JAX's shapes can't. A rule long enough for
+    the worst case would be slower by far than a call to the host.
+    """
+
+    __props__ = ("race",)
+
+    def __init__(self, race: Op) -> None:
+        self.race = race
+
+    def make_node(self, *inputs: Variable) -> Apply:
+        return Apply(self, inputs, [out.type() for out in self.race.make_node(*inputs).outputs])
+
+    def infer_shape(self, node: Apply, input_shapes: Any) -> Any:
+        return self.race.infer_shape(node, input_shapes)
+
+
+@jax_funcify.register(HostRace)
+def _host_race(op: HostRace, node: Apply, **kwargs: Any) -> Callable[..., Any]:
+    kinds = tuple((variable.dtype, variable.ndim) for variable in node.inputs)
+    run, real = compiled(race, kinds).entry_point, jax.dtypes.canonicalize_dtype(np.float64)
+
+    def on_host(*inputs: Any) -> list[np.ndarray]:
+        arrays = (np.asarray(array, dtype) for array, (dtype, _) in zip(inputs, kinds, strict=True))
+        return [np.asarray(output, real) for output in run(*arrays)]
+
+    def shapes(inputs: Any) -> list[Any]:
+        return op.infer_shape(node, [np.shape(array) for array in inputs])
+
+    def call(*inputs: Any) -> list[Any]:
+        types = [jax.ShapeDtypeStruct(shape, real) for shape in shapes(inputs)]
+        return jax.pure_callback(on_host, types, *inputs, vmap_method="sequential")
+
+    if op.race.is_pullback:
+        return call
+
+    def forward(*inputs: Any) -> tuple[list[Any], Any]:
+        if op.race.task != LOG_CHOSEN or len(inputs[3]):
+            return call(*inputs), (inputs, None)
+        # With one result in a row, the same pass can find the gradient for any cotangent.
+        outputs = call(*inputs[:-1], jnp.ones(shapes(inputs)[0]))
+        return outputs, (None, outputs)
+
+    def backward(kept: Any, cotangents: Any) -> tuple[Any, ...]:
+        inputs, outputs = kept
+        if outputs is None:
+            gradients = call(*inputs[:-1], cotangents[0])[1:]
+        else:
+            gradients = [cotangents[0] * outputs[1], cotangents[0] * outputs[2], None]
+        return None, *gradients, *[None] * (len(kinds) - 4)
+
+    differentiable = jax.custom_vjp(call)
+    differentiable.defvjp(forward, backward)
+    return differentiable

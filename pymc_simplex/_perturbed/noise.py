@@ -1,0 +1,149 @@
+"""From the noise that a user names or builds to the description that the Ops take."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Self
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.distribution import SymbolicRandomVariable
+from pymc.util import check_dist_not_registered
+from pytensor.tensor import TensorLike, TensorVariable
+from pytensor.tensor.random.op import RandomVariable
+
+from pymc_simplex._kernels import noises
+from pymc_simplex._kernels.noise_table import ORDER
+from pymc_simplex._perturbed import student_t
+from pymc_simplex._perturbed.curves import curves_of, evaluate, is_constant
+from pymc_simplex._perturbed.survey import Survey, survey
+from pymc_simplex._perturbed.table import tabulate
+
+type LocationAndScale = Callable[..., tuple[TensorLike, TensorLike]]
+
+
+class _Family(NamedTuple):
+    """A noise with a formula in the kernel, and what the quadrature must know of its shape."""
+
+    code: int
+    distribution: type[pm.Distribution]
+    #: Width, lower bound, upper bound, reach and tolerance. Width and reach affect only speed.
+    outline: tuple[float, ...]
+    #: The position of each mark, and how far an anchor may lie from it: zero at a kink.
+    marks: tuple[tuple[float, float], ...]
+    standard: tuple[float, ...] = (0.0, 1.0)
+    location_and_scale: LocationAndScale = lambda location, scale: (location, scale)
+
+
+_LINE = (-np.inf, np.inf)
+_FAMILIES = {
+    "normal": _Family(noises.NORMAL, pm.Normal, (3, *_LINE, 1.8, 1e-14), ((0, 4),)),
+    "gumbel": _Family(noises.GUMBEL, pm.Gumbel, (2, *_LINE, 1.5, 1e-14), ((0, 3),)),
+    "logistic": _Family(noises.LOGISTIC, pm.Logistic, (3, *_LINE, 2.2, 1e-14), ((0, 6),)),
+    "laplace": _Family(noises.LAPLACE, pm.Laplace, (6, *_LINE, 2.9, 1e-10), ((0, 0),)),
+    "cauchy": _Family(noises.CAUCHY, pm.Cauchy, (1.5, *_LINE, 5.5, 1e-10), ((0, 2),)),
+    "uniform": _Family(
+        noises.UNIFORM,
+        pm.Uniform,
+        (1, 0, 1, 1, 1e-10),
+        ((0, 0), (1, 0)),
+        location_and_scale=lambda lower, upper: (lower, upper - lower),
+    ),
+    "exponential": _Family(
+        noises.EXPONENTIAL,
+        pm.Exponential,
+        (3, 0, np.inf, 3, 1e-10),
+        ((0, 0),),
+        standard=(1.0,),
+        location_and_scale=lambda scale: (0.0, scale),
+    ),
+}
+_CHOICES = (
+    f"Use one of {', '.join(map(repr, _FAMILIES))}, or a continuous, univariate distribution with "
+    "a CDF, such as pm.StudentT.dist(nu=4)."
+)
+
+
+class Noise(NamedTuple):
+    """Noise as `location + scale * z`. The first three fields broadcast against the logits."""
+
+    location: TensorVariable
+    scale: TensorVariable
+    #: For each entry, the position of its z's distribution in `outline`, `marks` and `table`.
+    which: TensorVariable
+    valid: TensorVariable
+    outline: TensorVariable
+    marks: TensorVariable
+    table: TensorVariable
+    shift: TensorVariable
+    family: int
+
+    REQUIREMENT = "the noise has valid parameters, and a density that is smooth between its kinks"  # type: ignore[misc]
+
+    def swapaxes(self, axis: int, ndim: int) -> Self:
+        """Follow logits of this rank whose `axis` trades places with the last."""
+        location, scale, which = (pt.atleast_Nd(t, n=ndim).swapaxes(axis, -1) for t in self[:3])
+        return self._replace(location=location, scale=scale, which=which)
+
+
+def as_distribution(noise: str | TensorVariable) -> TensorVariable:
+    """Turn a name into its distribution, and refuse anything that can't be noise."""
+    if isinstance(noise, str):
+        if noise not in _FAMILIES:
+            raise ValueError(f"Unknown noise {noise!r}. {_CHOICES}")
+        return _FAMILIES[noise].distribution.dist(*_FAMILIES[noise].standard)
+    op = noise.owner.op if isinstance(noise, TensorVariable) and noise.owner else None
+    if not isinstance(op, RandomVariable | SymbolicRandomVariable):
+        raise TypeError(f"noise must be a name or the result of .dist(), got {noise!r}. {_CHOICES}")
+    check_dist_not_registered(noise)
+    if noise.dtype in pt.type.discrete_dtypes:
+        raise ValueError(f"noise is discrete ({op.name}), so options could tie. {_CHOICES}")
+    if op.ndim_supp > 0:
+        raise ValueError(f"noise is multivariate ({op.name}), but must be independent. {_CHOICES}")
+    return noise
+
+
+def describe(distribution: TensorVariable) -> Noise:
+    """Describe the result of `as_distribution`, as a graph of its parameters."""
+    node = distribution.owner
+    for family in _FAMILIES.values():
+        if type(node.op) is family.distribution.rv_type:
+            location, scale = family.location_and_scale(*_parameters(distribution))
+            tables = [family.outline], [np.transpose(family.marks)], np.zeros((0, 2 * ORDER))
+            return _noise(family.code, location, scale, 0, np.array(True), *tables, np.zeros((0, ORDER)))
+    if type(node.op) is pm.StudentT.rv_type:
+        nu, location, scale = _parameters(distribution)
+        curves, landmarks = student_t.curves(nu), student_t.landmarks(nu)
+    else:
+        try:
+            curves = curves_of(distribution)
+        except NotImplementedError as error:
+            raise ValueError(f"noise has no CDF in PyMC ({node.op.name}). {_CHOICES}") from error
+        location, scale, landmarks = 0.0, 1.0, survey(curves)
+    if not is_constant(curves):
+        return _noise(noises.TABULATED, location, scale, *tabulate(curves, landmarks, pieces=48))
+    # Worked out once, so the table can be finer, and a fault is reported at once.
+    landmarks = Survey(*evaluate(landmarks)).without_repeats()
+    which, valid, *tables, _ = tabulate(curves, landmarks, pieces=128)
+    which, valid, *tables = evaluate([which, valid, *tables])
+    if not valid.data:
+        raise ValueError(f"Can't use this noise ({node.op.name}): check that {Noise.REQUIREMENT}.")
+    return _noise(noises.TABULATED, location, scale, which, valid, *tables, np.zeros((0, ORDER)))
+
+
+def _parameters(distribution: TensorVariable) -> list[TensorVariable]:
+    return [p.astype("float64") for p in distribution.owner.op.dist_params(distribution.owner)]
+
+
+def _noise(
+    family: int,
+    location: TensorLike,
+    scale: TensorLike,
+    which: TensorLike,
+    valid: TensorLike,
+    *tables: TensorLike,
+) -> Noise:
+    location, scale, outline, marks, table, shift = (
+        pt.as_tensor(part).astype("float64") for part in (location, scale, *tables)
+    )
+    which, valid = pt.as_tensor(which).astype("int64"), pt.all(scale > 0) & valid
+    return Noise(location, scale, which, valid, outline, marks, table, shift, family)

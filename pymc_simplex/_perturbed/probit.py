@@ -1,0 +1,105 @@
+"""The Op for the commonest job: the log-probability of a choice under normal noise of one scale."""
+
+import math
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pymc.pytensorf import constant_fold
+from pytensor.gradient import DisconnectedType, disconnected_type
+from pytensor.graph import Apply, Variable
+from pytensor.tensor import TensorVariable
+
+from pymc_simplex._kernel_op import KernelOp
+from pymc_simplex._kernels.noises import NORMAL_TAIL, PIVOT
+from pymc_simplex._kernels.probit import DROP, FAR, flared_rule, probit, rule_size
+from pymc_simplex._perturbed.frozen import frozen
+
+# The rule's size is fixed in a graph. Where the number of options isn't, it suits this many.
+_MOST_OPTIONS = 10_000
+
+
+def _log_cdf_and_hazard(z: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
+    left = z < 0
+    reciprocal = 1 / (pt.where(left, -z, z) + PIVOT)
+    u = 1 - 2 * PIVOT * reciprocal
+    tail = reciprocal * reduce(lambda total, term: total * u + term, NORMAL_TAIL)
+    bell = pt.exp(-0.5 * z * z)
+    factor = pt.where(left, tail, 1 - tail * bell)
+    hazard = pt.where(left, 1, bell) / (math.sqrt(2 * math.pi) * factor)
+    return pt.log(factor) - pt.where(left, 0.5 * z * z, 0), hazard
+
+
+def _slope_and_curvature(
+    e: TensorVariable, leads: TensorVariable
+) -> tuple[TensorVariable, TensorVariable]:
+    z = e + leads
+    _, hazard = _log_cdf_and_hazard(z)
+    return hazard.sum(0) - e, 1 + pt.where(z < -1e4, 1, hazard * (z + hazard)).sum(0)
+
+
+def _log_probability(leads: TensorVariable, options: int) -> TensorVariable:
+    """Follow the kernel's rule, with rivals along the first axis and rows along the last."""
+    steps, nodes = rule_size(options)
+    fixed = frozen(leads)
+    peak = pt.max(pt.join(0, pt.zeros((1, leads.shape[1])), -0.5 * fixed), axis=0)
+    for _ in range(steps):
+        slope, curvature = _slope_and_curvature(peak, fixed)
+        peak += slope / curvature
+    left = pt.sqrt(2 * DROP / curvature)
+    fall = pt.maximum(-_slope_and_curvature(peak + left, fixed)[0], left)
+    span = 2 * left + pt.sqrt(fall**2 + pt.maximum(2 * DROP - left * fall, 0)) - fall
+    positions, weights = flared_rule(nodes).T[..., None]
+    e = peak - left + span * positions
+    terms = _log_cdf_and_hazard(e + leads[:, None])[0].sum(0) - 0.5 * e * e
+    level = frozen(terms.max(0))
+    mass = (weights * pt.exp(terms - level)).sum(0)
+    return level + pt.log(mass * span / math.sqrt(2 * math.pi))
+
+
+class Probit(KernelOp):
+    """From logits (rows, options) and choices (rows,) to log-probabilities and their gradients."""
+
+    kernel = staticmethod(probit)
+
+    def make_node(self, x: TensorVariable, chosen: TensorVariable) -> Apply:
+        return Apply(self, [x, chosen], [pt.tensor(dtype=x.dtype, shape=x.type.shape[:1]), x.type()])
+
+    def infer_shape(self, node: Apply, input_shapes: Sequence[Any]) -> list[Any]:
+        return [input_shapes[0][:1], input_shapes[0]]
+
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
+        return [[True, True], [False, False]]
+
+    def definition(self, x: TensorVariable, chosen: TensorVariable) -> list[TensorVariable]:
+        (options,) = constant_fold([x.shape[1]], raise_not_constant=False)
+        columns = x.T
+        position = pt.arange(columns.shape[0])[:, None]
+        own = pt.where(pt.eq(position, chosen), columns, 0).sum(0)
+        offered = (chosen >= 0) & (chosen < x.shape[1]) & (own > -np.inf)
+        rivals = pt.where(position[1:] > chosen, columns[1:], columns[:-1])
+        leads = pt.where(offered & (rivals > -np.inf), pt.clip(own - rivals, -FAR, FAR), FAR)
+        known = _MOST_OPTIONS if isinstance(options, Variable) else int(options)
+        log_p = pt.where(offered, _log_probability(leads, known), -np.inf)
+        log_p *= pt.where((columns < np.inf).all(0), 1, np.nan)
+        return [log_p, pt.grad(None, x, known_grads={log_p: pt.ones_like(log_p)})]
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Sequence[Variable]) -> list[Variable]:
+        if isinstance(cotangents[1].type, DisconnectedType):
+            return [cotangents[0][:, None] * outputs[1], disconnected_type()]
+        return [super().pullback(inputs, outputs, cotangents)[0], disconnected_type()]
+
+    def vectorize(self, node: Apply, *batched: TensorVariable) -> list[TensorVariable]:
+        x, chosen = batched
+        x, chosen = pt.broadcast_arrays(x, chosen[..., None])
+        log_p, gradient = self(as_matrix(x), chosen[..., 0].ravel())
+        return [log_p.reshape(tuple(x.shape)[:-1]), gradient.reshape(tuple(x.shape))]
+
+
+def as_matrix(tensor: TensorVariable) -> TensorVariable:
+    """Join all axes but the last, even if some are empty."""
+    if tensor.ndim <= 2:
+        return pt.atleast_2d(tensor)
+    return tensor.reshape((math.prod(tuple(tensor.shape)[:-1]), tensor.shape[-1]))

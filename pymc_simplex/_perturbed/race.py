@@ -1,0 +1,123 @@
+"""The Op for a race under any noise."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pytensor.tensor as pt
+from pytensor.gradient import DisconnectedType, disconnected_type, grad_not_implemented
+from pytensor.graph import Apply, FunctionGraph, Variable, node_rewriter
+from pytensor.graph.traversal import ancestors
+from pytensor.tensor import TensorVariable
+from pytensor.tensor.rewriting.basic import register_specialize
+
+from pymc_simplex._kernel_op import KernelOp
+from pymc_simplex._kernels.noise_table import ORDER
+from pymc_simplex._kernels.race import LOG_CHOSEN, NOISE_WIDTH, race
+
+# In units of the noise's width. It balances a difference's rounding error against its curvature.
+_STEP = 1e-5
+
+
+class Race(KernelOp):
+    """The inputs and outputs of the kernel `race`, whose gradients only a pullback fills in."""
+
+    __props__ = ("task", "is_pullback")
+    kernel = staticmethod(race)
+
+    def __init__(self, task: int, is_pullback: bool = False) -> None:
+        self.task, self.is_pullback = task, is_pullback
+
+    def make_node(self, *inputs: TensorVariable) -> Apply:
+        tensors = [pt.as_tensor_variable(variable) for variable in inputs]
+        shapes = self.infer_shape(None, [tensor.type.shape for tensor in tensors])
+        return Apply(self, tensors, [pt.tensor(dtype="float64", shape=shape) for shape in shapes])
+
+    def infer_shape(self, node: Apply | None, input_shapes: Sequence[Any]) -> list[Any]:
+        _, x, scale, shift, *_ = input_shapes
+        return [(x[0], 1) if self.task == LOG_CHOSEN else x, x, scale, (shift[0], ORDER)]
+
+    def definition(self, *inputs: TensorVariable) -> list[TensorVariable]:
+        from pymc_simplex._perturbed.jax_ops import HostRace
+
+        return HostRace(self)(*inputs)
+
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
+        # The noise's parameters act through `shift` alone, and not through the tables.
+        connected = [False, True, True, True, *[False] * 5, self.is_pullback]
+        return [[flag] * 4 for flag in connected]
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Sequence[Variable]) -> list[Variable]:
+        gradients = [disconnected_type() for _ in inputs]
+        if self.is_pullback:
+            *gradients[1:4], gradients[-1] = self._curvature(inputs, cotangents)
+        else:
+            gradients[1:4] = Race(self.task, is_pullback=True)(*inputs[:-1], cotangents[0])[1:]
+        return gradients
+
+    def _curvature(self, inputs: Any, cotangents: Sequence[Variable]) -> list[Variable]:
+        """Differentiate the exact gradient along the cotangents, by a central difference.
+
+        Second derivatives commute, so that is also the gradient's pullback.
+        """
+        settings, x, scale, shift, which, outline, *rest = inputs
+        if not isinstance(cotangents[3].type, DisconnectedType):
+            reason = "The noise's parameters have second derivatives only as a location or a scale."
+            return [grad_not_implemented(self, i, inputs[i], reason) for i in (1, 2, 3, 9)]
+        along_x, along_scale = (
+            pt.zeros_like(x) if isinstance(cotangent.type, DisconnectedType) else cotangent
+            for cotangent in cotangents[1:3]
+        )
+        speed = (abs(along_x) / outline[which, NOISE_WIDTH] + abs(along_scale)) / scale
+        speed = speed.max(-1, keepdims=True)
+        step = _STEP / pt.where(speed > 0, speed, 1)
+        x = x - x.max(-1, keepdims=True)
+        ahead, behind = (
+            self(settings, x + h * along_x, scale + h * along_scale, shift, which, outline, *rest)
+            for h in (step, -step)
+        )
+        results, x_change, scale_change = (
+            pt.where(pt.eq(a, b), 0, a - b) / (2 * step)
+            for a, b in zip(ahead[:3], behind[:3], strict=True)
+        )
+        return [x_change, scale_change, grad_not_implemented(self, 3, shift), results]
+
+    def vectorize(self, node: Apply, *batched: TensorVariable) -> list[TensorVariable]:
+        """Stack the batch's rows. Each member gets its own tables, unless all can share them."""
+        cores = [variable.ndim for variable in node.inputs]
+        batches = [tuple(new.shape)[: new.ndim - n] for new, n in zip(batched, cores, strict=True)]
+        batch = pt.broadcast_shape(*batches, arrays_are_shapes=True)
+        size = pt.prod(batch)
+
+        def stack(position: int) -> TensorVariable:
+            first, *rest = tuple(batched[position].shape)[-cores[position] :]
+            full = pt.broadcast_to(batched[position], (*batch, first, *rest))
+            return full.reshape((size * first, *rest))
+
+        stacked = [batched[0], *map(stack, range(1, len(batched)))]
+        tables, has_shift = (3, 5, 6, 7), node.inputs[3].type.shape[0] != 0
+        if has_shift or any(batches[position] for position in tables):
+            member = pt.repeat(pt.arange(size), batched[1].shape[-2])
+            stacked[4] += member[:, None] * batched[5].shape[-2]
+        else:
+            stacked = [batched[i] if i in tables else new for i, new in enumerate(stacked)]
+        shapes = self.infer_shape(
+            node, [tuple(new.shape)[-n:] for new, n in zip(batched, cores, strict=True)]
+        )
+        outputs = zip(self(*stacked), shapes, strict=True)
+        return [output.reshape((*batch, *shape)) for output, shape in outputs]
+
+
+@register_specialize
+@node_rewriter([Race])
+def _results_from_pullback(fgraph: FunctionGraph, node: Apply) -> dict[Variable, Variable] | None:
+    """Drop a race whose pullback, which finds the same results on its way, doesn't wait for it."""
+    if node.op.is_pullback:
+        return None
+    for other, _ in fgraph.clients[node.inputs[1]]:
+        if (
+            other.op == Race(node.op.task, is_pullback=True)
+            and other.inputs[:-1] == node.inputs[:-1]
+            and node.outputs[0] not in ancestors(other.inputs[-1:])
+        ):
+            return {node.outputs[0]: other.outputs[0]}
+    return None
