@@ -113,8 +113,8 @@ def compare(draws):
     return fits, pd.DataFrame.from_dict(rows, orient="index")
 
 
-def panels(rows, columns, height=3.2, **kwargs):
-    size = (3.7 * columns, height * rows)
+def panels(rows, columns, width=3.7, height=3.2, **kwargs):
+    size = (width * columns, height * rows)
     return plt.subplots(rows, columns, figsize=size, layout="constrained", **kwargs)
 
 
@@ -146,7 +146,7 @@ def cluster_penguins():
     birds = load_penguins().filter(regex="_mm$|_g$")
     mixture = ps.SparseGaussianMixture(random_state=SEED).fit(birds)
     print(mixture.count_posterior_.head(K).round(2).to_frame("probability").T)
-    figure, (points, count) = panels(1, 2)
+    figure, (points, count) = panels(1, 2, width=5.2, height=3.6)
     features = ["bill_length_mm", "flipper_length_mm"]
     ps.plot_clusters(mixture.idata_, features, ellipses=True, ax=points)
     ps.plot_count(mixture.idata_, ax=count)
