@@ -23,12 +23,17 @@ SCHEDULES = {
 }
 
 
-def unit_prior(features, covariance_type, floor, prior="malsiner-walli"):
-    """The prior for data with centre 0 and range 1."""
+def unit_prior(features, covariance_type, floor, breadth=1):
+    """The prior for data with centre 0 and range 1, with variances `breadth` times the usual.
+
+    Simulated clusters must overlap for a fault in a jump to show, which takes a greater breadth.
+    """
     table = read_table(np.random.default_rng(0).normal(size=(10, features)))
     ones = np.ones(features)
-    law = scale_prior(table, covariance_type, prior)
-    return dataclasses.replace(law, centre=0 * ones, scale=ones, floor=floor * ones)
+    law = scale_prior(table, covariance_type, "malsiner-walli")
+    return dataclasses.replace(
+        law, centre=0 * ones, scale=ones, floor=floor * ones, hyper_rate=law.hyper_rate / breadth
+    )
 
 
 def new_chain(prior, data, count_prior, sabotage=None):
@@ -170,12 +175,12 @@ def _features_of(chain, data):
     }
 
 
-def geweke_scores(covariance_type, schedule, replicates, seed, floor=0.003, sabotage=None):
+def geweke_scores(covariance_type, schedule, replicates, seed, floor=0.02, sabotage=None):
     """Alternate new data and the sampler, from a prior draw: the joint law must not move.
 
     Each replicate starts afresh, so the changes in the test functions are independent.
     """
-    rng, prior = np.random.default_rng(seed), unit_prior(3, covariance_type, floor)
+    rng, prior = np.random.default_rng(seed), unit_prior(3, covariance_type, floor, breadth=40)
     pattern = np.zeros((7, 3))
     pattern[4, 0] = pattern[5, 1] = pattern[6, 0] = pattern[6, 2] = np.nan
     chain, changes = new_chain(prior, pattern, COUNT_PRIOR, sabotage), []
@@ -198,7 +203,7 @@ def geweke_scores(covariance_type, schedule, replicates, seed, floor=0.003, sabo
 
 def calibration_scores(covariance_type, replicates, seed, size=30, sabotage=None):
     """Rank the true count among posterior draws, from dispersed starts: ranks must be uniform."""
-    rng, prior = np.random.default_rng(seed), unit_prior(2, covariance_type, 1e-6)
+    rng, prior = np.random.default_rng(seed), unit_prior(2, covariance_type, 1e-6, breadth=10)
     ranks, errors = np.empty(replicates), np.empty(replicates)
     for replicate in range(replicates):
         weights, means, covariances, _ = draw_parameters(rng, prior, covariance_type, COUNT_PRIOR)

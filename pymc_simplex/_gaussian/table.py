@@ -68,9 +68,15 @@ def read_table(data: Any) -> Table:
 
 
 def refuse_collinear_columns(table: Table) -> None:
-    """Raise if the rows lie in a hyperplane, though they are too many to do so by chance."""
+    """Raise if the rows lie in a hyperplane, onto which a covariance matrix would collapse."""
+    size, features = table.values.shape
+    if size <= features:
+        raise ValueError(
+            f"{size} rows are too few for covariance matrices of {features} features, since the "
+            'columns must be collinear; use fewer columns, or covariance_type="diag"'
+        )
     rows = table.values[~np.isnan(table.values).any(axis=1)]
-    if len(rows) <= rows.shape[1]:
+    if len(rows) <= features:
         return
     spread = np.nanstd(table.values, axis=0)
     triangle = np.linalg.qr((rows - rows.mean(axis=0)) / spread, mode="r")
@@ -79,7 +85,7 @@ def refuse_collinear_columns(table: Table) -> None:
     if singular_values[-1] > 1e-6 * singular_values[0]:
         return
     involved = np.flatnonzero(abs(directions[-1]) > 1e-3).tolist()
-    if len(involved) > 1 and len(np.unique(rows, axis=0)) > rows.shape[1]:
+    if len(involved) > 1:
         raise ValueError(
             f"{' and '.join(map(table.describe, involved))} are collinear, so every covariance "
             'would be singular; drop one of them, or use covariance_type="diag"'

@@ -13,6 +13,8 @@ from pymc_simplex._gaussian.table import Table
 _HEAP_RATIO = 5
 _NEIGHBOURS = 4
 _LARGEST_HEAP_OF_ROWS = 9
+# Rows that occur twice, as in a bootstrap sample, do not yet attract components of their own.
+_MOST_COPIES = 2
 _TIES_EXAMINED = 200
 
 
@@ -59,19 +61,34 @@ def _scatter_in_column(column: np.ndarray, table: Table, j: int) -> float:
     return scatter
 
 
+def _is_on_a_grid(column: np.ndarray) -> bool:
+    """Tell whether neighbouring gaps are alike. Between random values, their median ratio is 3."""
+    log_gaps = np.log(np.diff(np.unique(column)))
+    return len(log_gaps) < 10 or bool(np.median(abs(np.diff(log_gaps))) < np.log(2.1))
+
+
 def _scatter_of_duplicate_rows(unit: np.ndarray, table: Table) -> float:
     complete = np.flatnonzero(~np.isnan(unit).any(axis=1))
     if len(complete) - len(np.unique(unit[complete, 0])) < 2:
         return 0.0
     rows, first, counts = np.unique(unit[complete], axis=0, return_index=True, return_counts=True)
     ties, gaps, heaped = _largest_ties(rows, counts)
-    for tie in ties[heaped & (counts[ties] > _LARGEST_HEAP_OF_ROWS)]:
+    # In one column, small heaps are usual, as when some values are rounded more than others.
+    tolerated = max(_LARGEST_HEAP_OF_ROWS, len(complete) / 10 if unit.shape[1] == 1 else 0)
+    for tie in ties[heaped & (counts[ties] > tolerated)]:
         row = complete[first[tie]]
         cells = ", ".join(f"{table.describe(j)} = {x:g}" for j, x in enumerate(table.values[row]))
         raise ValueError(
             f"{counts[tie]} rows are duplicates of row {row} ({cells}), a point mass that no "
             "Gaussian can fit; drop the copies, or use NaN if they stand for missing values"
         )
+    copies, replicated = np.median(counts), len(rows) > 20 and np.gcd.reduce(counts) > _MOST_COPIES
+    for j in range(unit.shape[1] if copies > _MOST_COPIES else 0):
+        if replicated or not _is_on_a_grid(rows[:, j]):
+            raise ValueError(
+                f"a typical row occurs {copies:.0f} times, though {table.describe(j)} is not "
+                "rounded enough to explain that; drop the duplicate rows, or each becomes a cluster"
+            )
     if len(ties) == 0 or unit.shape[1] == 1:
         return 0.0
     return (counts.max() - 1) * (2 * np.median(gaps)) ** 2 / 12
