@@ -201,7 +201,7 @@ def geweke_scores(covariance_type, schedule, replicates, seed, floor=0.02, sabot
     return {name: _z(change) for name, change in varying if change.any()}
 
 
-def calibration_scores(covariance_type, replicates, seed, size=30, sabotage=None):
+def calibration_scores(covariance_type, schedule, replicates, seed, size=20, sabotage=None):
     """Rank the true count among posterior draws, from dispersed starts: ranks must be uniform."""
     rng, prior = np.random.default_rng(seed), unit_prior(2, covariance_type, 1e-6, breadth=10)
     ranks, errors = np.empty(replicates), np.empty(replicates)
@@ -210,10 +210,10 @@ def calibration_scores(covariance_type, replicates, seed, size=30, sabotage=None
         data = draw_rows(rng, weights, means, np.linalg.cholesky(covariances), size)
         chain = new_chain(prior, data, COUNT_PRIOR, sabotage)
         chain.disperse(rng)
-        chain.advance(rng, SCHEDULES["all moves"]._replace(sweeps=200))
+        chain.advance(rng, SCHEDULES[schedule]._replace(sweeps=200))
         counts = np.empty(9)
         for draw in range(len(counts)):
-            chain.advance(rng, SCHEDULES["all moves"]._replace(sweeps=30))
+            chain.advance(rng, SCHEDULES[schedule]._replace(sweeps=30))
             counts[draw] = chain.count
         truth = np.count_nonzero(weights)
         ranks[replicate] = (counts < truth).sum() + rng.integers((counts == truth).sum() + 1)

@@ -36,7 +36,7 @@ def test_keeps_the_joint_distribution_when_the_rate_rests_on_its_floor(covarianc
 
 @pytest.mark.parametrize("covariance_type", TYPES)
 def test_the_count_is_calibrated(covariance_type):
-    assert worst(calibration_scores(covariance_type, 300, seed=0)) < LIMIT
+    assert worst(calibration_scores(covariance_type, "all moves", 300, seed=0)) < LIMIT
 
 
 # The kernels add these tables to their ratios, so a term can be cancelled without compiling again.
@@ -54,4 +54,4 @@ def drop_normaliser_of_weights(chain):
 def test_the_checks_catch_a_dropped_term(schedule, fault):
     assert worst(enumeration_scores("full", schedule, 20_000, seed=0, sabotage=fault)) > LIMIT
     assert worst(geweke_scores("full", schedule, 1000, seed=0, sabotage=fault)) > LIMIT
-    assert worst(calibration_scores("full", 300, seed=0, sabotage=fault)) > LIMIT
+    assert worst(calibration_scores("full", schedule, 300, seed=0, sabotage=fault)) > LIMIT

@@ -99,15 +99,16 @@ def test_seeds_reproduce_in_any_number_of_processes():
     assert not first.equals(other)
 
 
-@pytest.mark.filterwarnings("ignore:Found chain dimension to be longer")
-def test_initial_values_are_kept_and_sweeps_can_be_set():
-    means, options = np.tile(X.mean(0), (5, 1)), {"gaussian_split_merge": {"sweeps": 1}}
-    start = {"w": np.eye(5)[0], "c_mean": means, "c_covariance": np.tile(np.cov(X.T), (5, 1, 1))}
+@pytest.mark.parametrize("alone", [0, 200])
+def test_initial_values_are_kept(alone):
+    # With two components for three clusters, a chain keeps the pairing that it starts with.
+    data = RNG.normal(size=90) + np.repeat([0, 100, 200], 30)
+    start = {"c_mean": [alone, 150 - alone / 2], "c_covariance": [1, 2500]}
     with pm.Model():
-        mixture(count=np.full(5, 0.2))
-        kept = pm.sample(1, tune=0, chains=30, initvals=start, **options, **QUIET)
-        dispersed = pm.sample(1, tune=0, chains=30, **options, **QUIET)
-    assert counts_of(kept).mean() < counts_of(dispersed).mean() - 0.3
+        mixture(data, cap=2, count=[0, 1])
+        options = {"initvals": start, "gaussian_split_merge": {"sweeps": 1}}
+        means = pm.sample(10, tune=0, chains=8, **options, **QUIET).posterior["c_mean"]
+    assert (abs(means - alone).min("c_component") < 2).all()
 
 
 def test_follows_new_data():
