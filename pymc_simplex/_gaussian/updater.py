@@ -42,10 +42,10 @@ class MixtureUpdater:
         """Replace the mixture's entries in `point`, and return the tally of the moves."""
         chain, log_prior = self.chain, self._weights.log_prior(point)
         chain.set_count_prior(log_prior)
-        # PyMC's default start has all means at the centre, which no later point has.
-        if point[self._mean].any():
-            self._read(point)
-        if not point[self._mean].any() or log_prior[chain.count - 1] == -np.inf:
+        self._read(point)
+        # PyMC's default start has all means at the centre, and no later point has two alike.
+        unset = self._cap > 1 and (chain.means == chain.means[0]).all()
+        if unset or log_prior[chain.count - 1] == -np.inf:
             chain.disperse(rng)
         tally = chain.advance(rng, self.schedule)
         self._write(point, rng)
