@@ -76,7 +76,8 @@ def compare(alpha, peer):
             np.testing.assert_allclose(in_jax_too, result, atol=1e-9 * abs(result).max())
             # Above alpha = 2, the package's gradient is rough at the edge of the support.
             np.testing.assert_array_less(
-                abs(in_torch - result).mean(), 1e-4 * abs(result).mean() + 1e-12
+                abs(in_torch - result).mean(),
+                (1e-2 if alpha > 2 else 1e-8) * abs(result).mean() + 1e-12,
             )
         exact = polished(results[0], arrays[0], alpha)
         print_row(

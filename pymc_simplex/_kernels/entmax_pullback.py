@@ -9,7 +9,18 @@ import numpy as np
 
 from pymc_simplex._kernels.elementary import exp, log, polynomial
 from pymc_simplex._kernels.jit import inline, kernel, subroutine
-from pymc_simplex._kernels.lanes import WIDTH, Lanes, load, minimum, repeat, store, total, where
+from pymc_simplex._kernels.lanes import (
+    WIDTH,
+    Lanes,
+    any_of,
+    load,
+    minimum,
+    repeat,
+    sqrt,
+    store,
+    total,
+    where,
+)
 from pymc_simplex._kernels.rows import as_rows, shaped_like
 from pymc_simplex._kernels.tiles import (
     gather_above,
@@ -142,6 +153,8 @@ def _sensitivities(p: Lanes, bend: Lanes) -> tuple[Lanes, Lanes]:
     """Return the derivatives of `p` in its score and in alpha, with the threshold held still."""
     log_p = log(p)
     y = -bend * log_p
+    if not any_of(bend != 0.5):
+        return sqrt(p), 4.0 * p * (1.0 + y)
     slope = exp(minimum(log_p + y, _LARGEST_LOG_SLOPE))
     near = -p * log_p * log_p * polynomial(REMAINDER_SERIES, y)
     far = (p * (1.0 + y) - where(bend < 0.5, slope, 0.0)) / (bend * bend)
