@@ -199,13 +199,13 @@ def _solve_steep(
     root = 1.0 / bend
     least = repeat(1.0)
     while True:
-        floor = _power(least, bend)
+        floor, inverse = _power(least, bend), 1.0 / least
         mass, slope = repeat(0.0), repeat(0.0)
         for start in range(0, count, WIDTH):
             lead = load(tiles, (_SCORES, start)) - lowest
             base = bend * lead + floor
             p = where(lead > 0.0, _power(base, root), where(lead == 0.0, least, 0.0))
-            s = where(lead > 0.0, floor / base * (p / least), where(lead == 0.0, 1.0, 0.0))
+            s = where(lead > 0.0, floor / base * (p * inverse), where(lead == 0.0, 1.0, 0.0))
             store(tiles, (_PROBABILITIES, start), p)
             store(tiles, (_SLOPES, start), s)
             mass += p
@@ -253,7 +253,7 @@ def _lowest_in_support(
             count = keep_above(largest(cut), 0.0, tiles[_SCORES], positions, count)
 
 
-@subroutine
+@inline
 def _power(base: Lanes, exponent: Lanes) -> Lanes:
     return exp(exponent * log(base))
 

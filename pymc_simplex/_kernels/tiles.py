@@ -54,17 +54,16 @@ def row_largest(x: Lanes, side_by_side: bool) -> Lanes:
 @inline
 def gather_short(rows: np.ndarray, first: int, tile: np.ndarray) -> None:
     """Lay the WIDTH rows from `first` on side by side, repeating the last if they run out."""
-    for lane in range(WIDTH):
-        row = np.uintp(min(first + lane, len(rows) - 1))
-        for k in range(rows.shape[1]):
-            tile[np.uintp(k * WIDTH + lane)] = rows[row, k]
+    for k in range(rows.shape[1]):
+        for lane in range(WIDTH):
+            tile[np.uintp(k * WIDTH + lane)] = rows[np.uintp(min(first + lane, len(rows) - 1)), k]
 
 
 @inline
 def scatter_short(tile: np.ndarray, first: int, rows: np.ndarray) -> None:
     """Undo `gather_short`."""
-    for lane in range(min(WIDTH, len(rows) - first)):
-        for k in range(rows.shape[1]):
+    for k in range(rows.shape[1]):
+        for lane in range(min(WIDTH, len(rows) - first)):
             rows[np.uintp(first + lane), k] = tile[np.uintp(k * WIDTH + lane)]
 
 
