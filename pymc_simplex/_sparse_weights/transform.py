@@ -69,14 +69,14 @@ class SparseWeightsTransform(Transform):
     def geometry(self) -> np.ndarray:
         """Return the shape and rate of the total mass, and the height of the ripples.
 
-        The constants were chosen by the ESS of the count, from no data to 100,000 observations.
+        The constants were chosen by the ESS of the count, on Gaussian mixtures of up to 5,000 rows.
         """
         n = self.observations()
-        # A weight of 1 / n, at which a component starts to matter, lies about 2 / sqrt(n) above
-        # zero: close enough to be crossed often, and not so close as to make a cliff.
-        total = 0.7 + math.sqrt(n) / 2
+        # A component starts to matter at a weight of 1 / n, which lies about total / n above zero:
+        # close enough to be crossed often, and not so close as to make a cliff.
+        total = 0.7 + n / (80 + math.sqrt(n))
         # A loose total frees the large weights to trade places, but varies that distance too.
-        shape = 1 + n / (16 + (n / 70) ** 1.5)
+        shape = 1 + n / (10 + (n / 70) ** 1.5)
         # While a component is off, nothing warns NUTS that its parameters will tighten when it
         # comes on. Ripples make it take the short steps that it will then need.
         ripple = 0.03 * n / (n + 100)
