@@ -2,12 +2,11 @@
 
     python benchmarks/sparse_weights.py {clusters,prior,galaxy,jumps,cost}
 
-Only `cost`, and the seconds that `jumps` prints, depend on the machine.
+Only `cost` depends on the machine.
 """
 
 import argparse
 import sys
-import time
 import warnings
 from functools import partial
 from pathlib import Path
@@ -29,8 +28,12 @@ CLUSTER_CASES = [(1.25, 498), (2, 198), (1.25, 5001), (2, 5001)]  # separation a
 GALAXY_TABLE = [0.061, 0.128, 0.182, 0.199, 0.160, 0.109, 0.071, 0.040, 0.023]
 
 
-def sample(model, seed=0, **options):
+def sample(model, sampler, seed=0, **options):
     """Return the draws of the count, and the sampler's statistics."""
+    if sampler == "jumps":
+        options["step"] = ps.JumpMoves(model["w"], model=model)
+    else:
+        options["nuts_sampler"] = sampler
     idata = pm.sample(
         model=model, chains=4, cores=1, random_seed=seed, quiet=True,
         compute_convergence_checks=False, **options,
@@ -62,7 +65,7 @@ def clusters(options):
             weights = partial(ps.SparseWeights, "w", count, dims="component")
             model = build_model(simulate(separation, size), weights)
             for sampler in options.samplers:
-                runs = [sample(model, seed, nuts_sampler=sampler) for seed in range(options.seeds)]
+                runs = [sample(model, sampler, seed) for seed in range(options.seeds)]
                 ess = np.array([az.ess(counts) for counts, _ in runs])
                 print_row(
                     separation, size, name, sampler,
@@ -81,7 +84,7 @@ def prior(options):
         with pm.Model() as model:
             ps.SparseWeights("w", count)
         for sampler in options.samplers:
-            fit = sample(model, draws=options.draws, nuts_sampler=sampler)
+            fit = sample(model, sampler, draws=options.draws)
             print_frequencies(f"{count}, {sampler}", *fit, range(1, 6))
 
 
@@ -102,11 +105,7 @@ def galaxy(options):
     print_row("published", *GALAXY_TABLE, "", "", "")
     model = galaxy_model()
     for sampler in options.samplers:
-        if sampler == "jumps":
-            method = {"step": ps.JumpMoves(model["w"], model=model)}
-        else:
-            method = {"nuts_sampler": sampler}
-        print_frequencies(sampler, *sample(model, draws=options.draws, **method), range(3, 12))
+        print_frequencies(sampler, *sample(model, sampler, draws=options.draws), range(3, 12))
 
 
 def poisson_model(rng):
@@ -139,21 +138,18 @@ FAMILIES = {"Poisson": poisson_model, "Student-t": student_model, "regression": 
 def jumps(options):
     """Four planted components under vague priors, by PyMC's NUTS with and without the jumps."""
     print_header(
-        "Components", "Sampler", "Each chain's mean count", "R-hat", "ESS", "Divergent", "CPU s"
+        "Components", "Sampler", "Each chain's mean count", "R-hat", "ESS", "Divergent", "Leapfrogs"
     )
     for family in options.families:
         with pm.Model() as model:
             FAMILIES[family](np.random.default_rng(0))
-            step = ps.JumpMoves(model["w"])
-        for name, method in {"NUTS": {"nuts_sampler": "pymc"}, "+ jumps": {"step": step}}.items():
-            sample(model, draws=5, tune=5, **method)
-            start = time.process_time()
-            counts, stats = sample(model, draws=options.draws, tune=options.draws, **method)
+        for name in "pymc", "jumps":
+            counts, stats = sample(model, name, draws=options.draws, tune=options.draws)
             print_row(
                 family, name,
                 " ".join(f"{mean:.2f}" for mean in counts.mean(1)), f"{az.rhat(counts):.2f}",
                 f"{az.ess(counts):.0f}", f"{stats['diverging'].values.mean():.1%}",
-                f"{time.process_time() - start:.0f}",
+                f"{stats['n_steps'].values.mean():.0f}",
             )  # fmt: skip
 
 
@@ -182,7 +178,7 @@ def main():
     parser.add_argument("check", choices=checks)
     parser.add_argument(
         "--samplers", nargs="+", choices=[*SAMPLERS, "jumps"], default=SAMPLERS,
-        help="`jumps` is for the galaxy check",
+        help="`jumps` is PyMC's NUTS with JumpMoves",
     )  # fmt: skip
     parser.add_argument("--families", nargs="+", choices=FAMILIES, default=list(FAMILIES))
     parser.add_argument("--cases", type=int, help="run only the first few `clusters` cases")
