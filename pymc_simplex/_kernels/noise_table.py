@@ -49,15 +49,16 @@ def locate(
 ) -> None:
     """Put in `places` each lane's row of the table, and its position on [-1, 1] in that piece."""
     pieces, count = len(frames), marks.shape[2]
-    below, above, segment = repeat(width), repeat(np.inf), repeat(which * (count + 1))
+    below, above, segment = repeat(np.inf), repeat(np.inf), repeat(which * (count + 1))
     for mark in range(count):
         distance = z - marks[which, 0, mark]
         past = distance >= 0.0
-        below = where(past, distance, below)
+        below = where(past, minimum(distance, below), below)
         above = where(past, above, minimum(-distance, above))
         segment += where(past, 1.0, 0.0)
     end = knot(pieces, pieces) * (1 - 1e-12)
-    y = minimum(maximum(log(below / where(above < np.inf, above, width)), -end), end)
+    odds = where(below < np.inf, below, width) / where(above < np.inf, above, width)
+    y = minimum(maximum(log(odds), -end), end)
     store(places, (0, 0), segment * pieces)
     store(places, (1, 0), y)
     store(places, (2, 0), y / (_CORE + abs(y)) * (pieces / 2 + 1) + pieces / 2)

@@ -29,6 +29,7 @@ def _fit(function: Callable[[np.ndarray], np.ndarray], degree: int) -> tuple[flo
 # With r = 1 / (a + PIVOT), Phi(-a) exp(a^2 / 2) is r times this polynomial in 1 - 2 PIVOT r.
 PIVOT = 5.0
 NORMAL_TAIL = _fit(lambda u: erfcx(PIVOT * (1 + u) / (1 - u) / math.sqrt(2)) * PIVOT / (1 - u), 20)
+_TAIL_EVEN, _TAIL_ODD = NORMAL_TAIL[::2], NORMAL_TAIL[1::2]
 # arctan(w) / pi is w times this polynomial in 2 w^2 - 1.
 _ARCTAN = _fit(lambda u: np.arctan(np.sqrt((u + 1) / 2)) / np.sqrt((u + 1) / 2) / np.pi, 16)
 
@@ -36,7 +37,9 @@ _ARCTAN = _fit(lambda u: np.arctan(np.sqrt((u + 1) / 2)) / np.sqrt((u + 1) / 2) 
 @inline
 def normal(z: Lanes) -> Terms:
     reciprocal = 1.0 / (abs(z) + PIVOT)
-    tail = reciprocal * polynomial(NORMAL_TAIL, 1.0 - 2 * PIVOT * reciprocal)
+    u = 1.0 - 2 * PIVOT * reciprocal
+    # Two short chains of multiplications overlap, where one long one would wait on itself.
+    tail = reciprocal * (polynomial(_TAIL_EVEN, u * u) + u * polynomial(_TAIL_ODD, u * u))
     exponent = -0.5 * z * z
     bell, left = exp(exponent), z < 0.0
     cdf = where(left, tail, 1.0 - tail * bell)

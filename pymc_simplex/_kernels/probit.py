@@ -80,7 +80,9 @@ def _integrate(rivals: np.ndarray, count: int, steps: int, offsets: np.ndarray) 
         term = offsets[node, 1] * product * exp(minimum(maximum(exponent - level, -400.0), 600.0))
         mass += term
         for j in range(count):
-            store(rivals, (j, _SLOPE), load(rivals, (j, _SLOPE)) + term * load(rivals, (j, _HAZARD)))
+            store(
+                rivals, (j, _SLOPE), load(rivals, (j, _SLOPE)) + term * load(rivals, (j, _HAZARD))
+            )
     for j in range(count):
         store(rivals, (j, _SLOPE), load(rivals, (j, _SLOPE)) / mass)
     return minimum(0.0, level + log(mass * span * (1 / math.sqrt(2 * math.pi))))

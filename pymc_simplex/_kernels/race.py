@@ -12,7 +12,17 @@ import numpy as np
 from pymc_simplex._kernels.blocks import new_block
 from pymc_simplex._kernels.elementary import exp, log
 from pymc_simplex._kernels.jit import frugal, inline, kernel
-from pymc_simplex._kernels.lanes import WIDTH, Lanes, largest, load, minimum, repeat, store, total, where
+from pymc_simplex._kernels.lanes import (
+    WIDTH,
+    Lanes,
+    largest,
+    load,
+    minimum,
+    repeat,
+    store,
+    total,
+    where,
+)
 from pymc_simplex._kernels.noise_table import ORDER, locate, piece_frames, read, spread
 from pymc_simplex._kernels.noises import TABULATED, keep_in_range, named
 from pymc_simplex._kernels.panels import (
@@ -45,7 +55,7 @@ _X, _SCALE, _LEVEL, _SUMMIT, _MASS, _PEAK, _PART, _WEIGHT, _X_GRADIENT, _SCALE_G
 # What is kept of each runner at a panel's nodes. One more line holds t, dt and log G.
 _Z, _FACTOR, _EXPONENT, _HAZARD, _HAZARD_BEFORE, _TERM, _TERMS_BEFORE = range(0, 7 * WIDTH, WIDTH)
 # How many lines of readings are kept from the search for the gradient.
-_KEPT_LINES = 512
+_KEPT_LINES = 2048
 
 
 class _Work(NamedTuple):
@@ -125,6 +135,8 @@ def _judge(
     runners = work.runners
     t = load(work.readings, (line + count, _Z))
     start, end = work.readings[line + count, _Z], work.readings[line + count, _Z + WIDTH - 1]
+    # Convergence is slowest at an unseen kink. Noises with a tight tolerance have none.
+    least_gain = 1e-5 if tolerance < 1e-12 else 1e-3
     rough = unfinished = False
     for j in wanted:
         exponent = _exponent(work, count, line, j)
@@ -145,7 +157,7 @@ def _judge(
         roughness = abs(total(integrand * load(RULE, (ODD_ROUGHNESS, 0))))
         roughness += abs(total(integrand * load(RULE, (EVEN_ROUGHNESS, 0))))
         # A Gauss rule is far better than the interpolant whose last terms these are.
-        error = 0.01 * roughness * math.sqrt(roughness / (roughness + part))
+        error = roughness * (roughness / (roughness + part) + least_gain)
         rounding = min(1e-15 * abs(runners[j, _LEVEL]), 0.01)
         rough |= error > tolerance * peak and roughness > rounding * part
         store(work.places, (0, 0), integrand)
@@ -202,7 +214,7 @@ def _search(work: _Work, count: int, wanted: range, relative: bool) -> int:
             accepted += 1
             for j in wanted:
                 runners[j, _MASS] += runners[j, _PART]
-        if (panel == top or panel == bottom) and queued + 2 <= len(panels):
+        if panel in (top, bottom) and queued + 2 <= len(panels):
             log_g = load(work.readings, (line + count, _EXPONENT))
             unfinished |= largest(log_g) < -1e-3
             if panel == top and unfinished and panels[panel, END] < HORIZON:
@@ -332,7 +344,7 @@ def race(
         np.empty((options * marks.shape[2], 3)),
         np.empty((capacity, 5)),
         np.empty(capacity, np.intp),
-        new_block(max(options + 1, _KEPT_LINES if cotangent.size else 0)),
+        new_block(max(options + 1, min(_KEPT_LINES, 32 * (options + 1)) if cotangent.size else 0)),
     )
     runners, column_of = work.runners, np.empty(options, np.intp)
     for row in range(rows):

@@ -21,7 +21,7 @@ type Curve = Callable[[TensorVariable], TensorVariable]
 
 
 class Curves(NamedTuple):
-    """Functions of values whose first axis runs over points, and the rest over the noise's batch."""
+    """Functions of values whose first axis runs over points, and the rest over the batch."""
 
     log_cdf: Curve
     log_pdf: Curve

@@ -1,31 +1,60 @@
-"""A stop to gradients that lasts. PyMC and JAX both drop `disconnected_grad` before they use it."""
+"""Ops with no derivative. PyMC and JAX would both drop a `disconnected_grad` before using it."""
 
 from collections.abc import Sequence
 from typing import Any
 
+import pytensor.tensor as pt
 from pytensor.gradient import disconnected_type
 from pytensor.graph import Apply, Variable
-from pytensor.tensor import TensorVariable
+from pytensor.tensor import TensorLike, TensorVariable
 
+from pymc_simplex._kernel_op import KernelOp
 from pymc_simplex._kernels.identity import identity
-from pymc_simplex._normalizer import RowOp
+from pymc_simplex._perturbed.stacking import Stack
 
 
-class Frozen(RowOp):
-    """The identity, with no derivative."""
+class FrozenOp(KernelOp):
+    """An Op on doubles whose outputs count as constants. JAX runs its kernel on the host."""
 
-    kernel = staticmethod(identity)
+    output_ranks: tuple[int, ...]
 
-    def definition(self, x: TensorVariable) -> list[TensorVariable]:
-        from pymc_simplex._perturbed.jax_ops import StopGradient
+    def make_node(self, *inputs: TensorLike) -> Apply:
+        tensors = [pt.as_tensor(variable).astype("float64") for variable in inputs]
+        outputs = [pt.tensor(dtype="float64", shape=(None,) * rank) for rank in self.output_ranks]
+        return Apply(self, tensors, outputs)
 
-        return [StopGradient()(x)]
+    def definition(self, *inputs: TensorVariable) -> list[TensorVariable]:
+        from pymc_simplex._perturbed.jax_ops import OnHost, StopGradient
+
+        return OnHost(self)(*map(StopGradient(), inputs))
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
-        return [[False]]
+        return [[False] * len(node.outputs) for _ in node.inputs]
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: Sequence[Variable]) -> list[Variable]:
-        return [disconnected_type()]
+        return [disconnected_type() for _ in inputs]
+
+    def vectorize(self, node: Apply, *batched: TensorVariable) -> list[TensorVariable]:
+        stack = Stack(node, batched)
+        return stack.unstack(self(*stack.inputs))
 
 
-frozen = Frozen()
+class _Identity(FrozenOp):
+    kernel = staticmethod(identity)
+
+    def make_node(self, *inputs: TensorVariable) -> Apply:
+        return Apply(self, inputs, [inputs[0].type()])
+
+    def infer_shape(self, node: Apply, input_shapes: Sequence[Any]) -> Sequence[Any]:
+        return input_shapes
+
+    def definition(self, *inputs: TensorVariable) -> list[TensorVariable]:
+        from pymc_simplex._perturbed.jax_ops import StopGradient
+
+        return [StopGradient()(*inputs)]
+
+    def vectorize(self, node: Apply, *batched: TensorVariable) -> list[TensorVariable]:
+        return [self(*batched)]
+
+
+frozen = _Identity()

@@ -10,8 +10,9 @@ from pymc_simplex._kernels.noises import GUMBEL, NORMAL
 from pymc_simplex._kernels.race import LOG_CHOSEN, LOG_PROBABILITIES, PROBABILITIES
 from pymc_simplex._normalizer import along_axis, as_floats
 from pymc_simplex._perturbed.noise import Noise, as_distribution, describe
-from pymc_simplex._perturbed.probit import Probit, as_matrix
+from pymc_simplex._perturbed.probit import Probit
 from pymc_simplex._perturbed.race import Race
+from pymc_simplex._perturbed.stacking import as_matrix
 
 
 def perturbed_argmax(

@@ -10,7 +10,7 @@ from pytensor.graph import Apply, Op, Variable
 from pytensor.link.jax.dispatch import jax_funcify
 
 from pymc_simplex._kernels.linking import compiled
-from pymc_simplex._kernels.race import LOG_CHOSEN, race
+from pymc_simplex._kernels.race import LOG_CHOSEN
 
 
 class _JaxOp(Op):
@@ -38,49 +38,56 @@ def _stop_gradient(op: StopGradient, **kwargs: Any) -> Callable[..., Any]:
     return jax.lax.stop_gradient
 
 
-class HostRace(_JaxOp):
-    """A `Race` that JAX hands to the kernel.
+class OnHost(_JaxOp):
+    """A `KernelOp` with outputs of doubles, whose kernel JAX calls as it is."""
 
-    The adaptive rule's size depends on the data, and JAX's shapes can't. A rule long enough for
-    the worst case would be slower by far than a call to the host.
-    """
+    __props__ = ("op",)
 
-    __props__ = ("race",)
-
-    def __init__(self, race: Op) -> None:
-        self.race = race
+    def __init__(self, op: Op) -> None:
+        self.op = op
 
     def make_node(self, *inputs: Variable) -> Apply:
-        return Apply(self, inputs, [out.type() for out in self.race.make_node(*inputs).outputs])
+        return Apply(self, inputs, [out.type() for out in self.op.make_node(*inputs).outputs])
 
     def infer_shape(self, node: Apply, input_shapes: Any) -> Any:
-        return self.race.infer_shape(node, input_shapes)
+        return self.op.infer_shape(node, input_shapes)
 
 
-@jax_funcify.register(HostRace)
-def _host_race(op: HostRace, node: Apply, **kwargs: Any) -> Callable[..., Any]:
+@jax_funcify.register(OnHost)
+def _on_host(op: OnHost, node: Apply, **kwargs: Any) -> Callable[..., Any]:
     kinds = tuple((variable.dtype, variable.ndim) for variable in node.inputs)
-    run, real = compiled(race, kinds).entry_point, jax.dtypes.canonicalize_dtype(np.float64)
+    run, real = compiled(op.op.kernel, kinds).entry_point, jax.dtypes.canonicalize_dtype(np.float64)
 
     def on_host(*inputs: Any) -> list[np.ndarray]:
         arrays = (np.asarray(array, dtype) for array, (dtype, _) in zip(inputs, kinds, strict=True))
         return [np.asarray(output, real) for output in run(*arrays)]
 
-    def shapes(inputs: Any) -> list[Any]:
-        return op.infer_shape(node, [np.shape(array) for array in inputs])
-
     def call(*inputs: Any) -> list[Any]:
-        types = [jax.ShapeDtypeStruct(shape, real) for shape in shapes(inputs)]
+        shapes = op.infer_shape(node, [np.shape(array) for array in inputs])
+        types = [jax.ShapeDtypeStruct(shape, real) for shape in shapes]
         return jax.pure_callback(on_host, types, *inputs, vmap_method="sequential")
 
-    if op.race.is_pullback:
+    return call
+
+
+class HostRace(OnHost):
+    """A `Race` on the host, with the kernel's own gradients.
+
+    The adaptive rule's size depends on the data, and JAX's shapes can't.
+    """
+
+
+@jax_funcify.register(HostRace)
+def _host_race(op: HostRace, node: Apply, **kwargs: Any) -> Callable[..., Any]:
+    call = _on_host(op, node)
+    if op.op.is_pullback:
         return call
 
     def forward(*inputs: Any) -> tuple[list[Any], Any]:
-        if op.race.task != LOG_CHOSEN or len(inputs[3]):
+        if op.op.task != LOG_CHOSEN or len(inputs[3]):
             return call(*inputs), (inputs, None)
         # With one result in a row, the same pass can find the gradient for any cotangent.
-        outputs = call(*inputs[:-1], jnp.ones(shapes(inputs)[0]))
+        outputs = call(*inputs[:-1], jnp.ones((len(inputs[1]), 1)))
         return outputs, (None, outputs)
 
     def backward(kept: Any, cotangents: Any) -> tuple[Any, ...]:
@@ -89,7 +96,7 @@ def _host_race(op: HostRace, node: Apply, **kwargs: Any) -> Callable[..., Any]:
             gradients = call(*inputs[:-1], cotangents[0])[1:]
         else:
             gradients = [cotangents[0] * outputs[1], cotangents[0] * outputs[2], None]
-        return None, *gradients, *[None] * (len(kinds) - 4)
+        return None, *gradients, *[None] * (len(node.inputs) - 4)
 
     differentiable = jax.custom_vjp(call)
     differentiable.defvjp(forward, backward)

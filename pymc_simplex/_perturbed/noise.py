@@ -36,22 +36,22 @@ class _Family(NamedTuple):
 
 _LINE = (-np.inf, np.inf)
 _FAMILIES = {
-    "normal": _Family(noises.NORMAL, pm.Normal, (3, *_LINE, 1.8, 1e-14), ((0, 4),)),
-    "gumbel": _Family(noises.GUMBEL, pm.Gumbel, (2, *_LINE, 1.5, 1e-14), ((0, 3),)),
-    "logistic": _Family(noises.LOGISTIC, pm.Logistic, (3, *_LINE, 2.2, 1e-14), ((0, 6),)),
-    "laplace": _Family(noises.LAPLACE, pm.Laplace, (6, *_LINE, 2.9, 1e-10), ((0, 0),)),
-    "cauchy": _Family(noises.CAUCHY, pm.Cauchy, (1.5, *_LINE, 5.5, 1e-10), ((0, 2),)),
+    "normal": _Family(noises.NORMAL, pm.Normal, (2.5, *_LINE, 1.95, 1e-13), ((0, 8),)),
+    "gumbel": _Family(noises.GUMBEL, pm.Gumbel, (2, *_LINE, 1.5, 1e-13), ((0, 4),)),
+    "logistic": _Family(noises.LOGISTIC, pm.Logistic, (2.5, *_LINE, 2.2, 1e-13), ((0, 6),)),
+    "laplace": _Family(noises.LAPLACE, pm.Laplace, (3, *_LINE, 2.9, 1e-9), ((0, 0),)),
+    "cauchy": _Family(noises.CAUCHY, pm.Cauchy, (1, *_LINE, 3.2, 3e-10), ((0, 4),)),
     "uniform": _Family(
         noises.UNIFORM,
         pm.Uniform,
-        (1, 0, 1, 1, 1e-10),
+        (1, 0, 1, 1, 1e-9),
         ((0, 0), (1, 0)),
         location_and_scale=lambda lower, upper: (lower, upper - lower),
     ),
     "exponential": _Family(
         noises.EXPONENTIAL,
         pm.Exponential,
-        (3, 0, np.inf, 3, 1e-10),
+        (3, 0, np.inf, 3, 1e-9),
         ((0, 0),),
         standard=(1.0,),
         location_and_scale=lambda scale: (0.0, scale),
@@ -109,7 +109,9 @@ def describe(distribution: TensorVariable) -> Noise:
         if type(node.op) is family.distribution.rv_type:
             location, scale = family.location_and_scale(*_parameters(distribution))
             tables = [family.outline], [np.transpose(family.marks)], np.zeros((0, 2 * ORDER))
-            return _noise(family.code, location, scale, 0, np.array(True), *tables, np.zeros((0, ORDER)))
+            return _noise(
+                family.code, location, scale, 0, np.array(True), *tables, np.zeros((0, ORDER))
+            )
     if type(node.op) is pm.StudentT.rv_type:
         nu, location, scale = _parameters(distribution)
         curves, landmarks = student_t.curves(nu), student_t.landmarks(nu)

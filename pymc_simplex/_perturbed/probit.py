@@ -16,6 +16,7 @@ from pymc_simplex._kernel_op import KernelOp
 from pymc_simplex._kernels.noises import NORMAL_TAIL, PIVOT
 from pymc_simplex._kernels.probit import DROP, FAR, flared_rule, probit, rule_size
 from pymc_simplex._perturbed.frozen import frozen
+from pymc_simplex._perturbed.stacking import Stack
 
 # The rule's size is fixed in a graph. Where the number of options isn't, it suits this many.
 _MOST_OPTIONS = 10_000
@@ -65,7 +66,9 @@ class Probit(KernelOp):
     kernel = staticmethod(probit)
 
     def make_node(self, x: TensorVariable, chosen: TensorVariable) -> Apply:
-        return Apply(self, [x, chosen], [pt.tensor(dtype=x.dtype, shape=x.type.shape[:1]), x.type()])
+        return Apply(
+            self, [x, chosen], [pt.tensor(dtype=x.dtype, shape=x.type.shape[:1]), x.type()]
+        )
 
     def infer_shape(self, node: Apply, input_shapes: Sequence[Any]) -> list[Any]:
         return [input_shapes[0][:1], input_shapes[0]]
@@ -92,14 +95,5 @@ class Probit(KernelOp):
         return [super().pullback(inputs, outputs, cotangents)[0], disconnected_type()]
 
     def vectorize(self, node: Apply, *batched: TensorVariable) -> list[TensorVariable]:
-        x, chosen = batched
-        x, chosen = pt.broadcast_arrays(x, chosen[..., None])
-        log_p, gradient = self(as_matrix(x), chosen[..., 0].ravel())
-        return [log_p.reshape(tuple(x.shape)[:-1]), gradient.reshape(tuple(x.shape))]
-
-
-def as_matrix(tensor: TensorVariable) -> TensorVariable:
-    """Join all axes but the last, even if some are empty."""
-    if tensor.ndim <= 2:
-        return pt.atleast_2d(tensor)
-    return tensor.reshape((math.prod(tuple(tensor.shape)[:-1]), tensor.shape[-1]))
+        stack = Stack(node, batched)
+        return stack.unstack(self(*stack.inputs))

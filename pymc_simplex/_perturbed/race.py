@@ -13,6 +13,7 @@ from pytensor.tensor.rewriting.basic import register_specialize
 from pymc_simplex._kernel_op import KernelOp
 from pymc_simplex._kernels.noise_table import ORDER
 from pymc_simplex._kernels.race import LOG_CHOSEN, NOISE_WIDTH, race
+from pymc_simplex._perturbed.stacking import Stack
 
 # In units of the noise's width. It balances a difference's rounding error against its curvature.
 _STEP = 1e-5
@@ -83,28 +84,15 @@ class Race(KernelOp):
 
     def vectorize(self, node: Apply, *batched: TensorVariable) -> list[TensorVariable]:
         """Stack the batch's rows. Each member gets its own tables, unless all can share them."""
-        cores = [variable.ndim for variable in node.inputs]
-        batches = [tuple(new.shape)[: new.ndim - n] for new, n in zip(batched, cores, strict=True)]
-        batch = pt.broadcast_shape(*batches, arrays_are_shapes=True)
-        size = pt.prod(batch)
-
-        def stack(position: int) -> TensorVariable:
-            first, *rest = tuple(batched[position].shape)[-cores[position] :]
-            full = pt.broadcast_to(batched[position], (*batch, first, *rest))
-            return full.reshape((size * first, *rest))
-
-        stacked = [batched[0], *map(stack, range(1, len(batched)))]
-        tables, has_shift = (3, 5, 6, 7), node.inputs[3].type.shape[0] != 0
-        if has_shift or any(batches[position] for position in tables):
-            member = pt.repeat(pt.arange(size), batched[1].shape[-2])
-            stacked[4] += member[:, None] * batched[5].shape[-2]
+        stack, tables = Stack(node, batched), (3, 5, 6, 7)
+        inputs = [batched[0], *stack.inputs[1:]]
+        has_shift = node.inputs[3].type.shape[0] != 0
+        if has_shift or any(batched[i].ndim > node.inputs[i].ndim for i in tables):
+            member = pt.repeat(pt.arange(stack.size), batched[1].shape[-2])
+            inputs[4] += member[:, None] * batched[5].shape[-2]
         else:
-            stacked = [batched[i] if i in tables else new for i, new in enumerate(stacked)]
-        shapes = self.infer_shape(
-            node, [tuple(new.shape)[-n:] for new, n in zip(batched, cores, strict=True)]
-        )
-        outputs = zip(self(*stacked), shapes, strict=True)
-        return [output.reshape((*batch, *shape)) for output, shape in outputs]
+            inputs = [batched[i] if i in tables else new for i, new in enumerate(inputs)]
+        return stack.unstack(self(*inputs))
 
 
 @register_specialize

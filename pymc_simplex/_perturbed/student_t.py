@@ -11,10 +11,9 @@ from pymc_simplex._perturbed.curves import Curves
 from pymc_simplex._perturbed.frozen import frozen
 from pymc_simplex._perturbed.survey import Survey
 
-# A double-exponential rule for the integral of exp(-y) g(y) over y > 0, where g may be singular at 0.
-_GRID, _SPACING = np.linspace(-4.0, 3.4, 38, retstep=True)
-_NODES = np.exp(_GRID - np.exp(-_GRID))
-_WEIGHTS = _SPACING * _NODES * (1 + np.exp(-_GRID)) * np.exp(-_NODES)
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(24)
+# The tail's integral ends where the log of its integrand has fallen this far.
+_DROP = 30
 
 
 def curves(nu: TensorVariable) -> Curves:
@@ -25,11 +24,15 @@ def curves(nu: TensorVariable) -> Curves:
         return log_peak - (nu + 1) / 2 * pt.log1p(z * z / nu)
 
     def log_cdf(z: TensorVariable) -> TensorVariable:
-        # The tail beyond |z|, with 1 + t^2 / nu = (1 + z^2 / nu) exp(2 y / nu) substituted.
-        start = pt.log1p(z * z / nu)
-        integrand = 1 / pt.sqrt(-pt.expm1(-start[..., None] - 2 * _NODES / nu[..., None]))
-        integral = (_WEIGHTS * integrand).sum(-1) / pt.sqrt(nu)
-        log_tail = log_peak - nu / 2 * start + pt.log(integral)
+        # Substituting 1 + t^2 / nu = exp(r^2) makes any tail Gaussian. The floor spares a 0 / 0.
+        start, room = pt.log1p(z * z / nu) + 1e-200, 2 * _DROP / nu
+        root = pt.sqrt(start)
+        length = room / (pt.sqrt(start + room) + root)
+        offset = length[..., None] * (1 + _NODES) / 2
+        r = root[..., None] + offset
+        decay = pt.exp(-nu[..., None] / 2 * offset * (r + root[..., None]))
+        integral = (_WEIGHTS / 2 * decay * r / pt.sqrt(-pt.expm1(-r * r))).sum(-1) * length
+        log_tail = log_peak - nu / 2 * start + pt.log(integral * pt.sqrt(nu))
         return pt.where(z < 0, log_tail, pt.log1p(-pt.exp(log_tail)))
 
     return Curves(log_cdf, log_pdf, nu > 0)
@@ -39,5 +42,5 @@ def landmarks(nu: TensorVariable) -> Survey:
     """Return what a survey would find: one smooth centre. Heavier tails need longer panels."""
     nu = frozen(nu)
     zero = pt.zeros_like(nu)
-    width, reach = pt.minimum(1.3 * pt.sqrt(nu), 3), pt.minimum(1.8 + 4 / nu, 5.5)
-    return Survey(zero, width, zero - np.inf, zero + np.inf, reach, zero[None], 1.5 * width[None])
+    width, reach = pt.minimum(pt.sqrt(nu), 2.5), pt.minimum(2 + 3 / nu, 3.2)
+    return Survey(zero, width, zero - np.inf, zero + np.inf, reach, zero[None], 3 * width[None])
