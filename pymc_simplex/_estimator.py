@@ -18,6 +18,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from pymc_simplex._data import float_array
 from pymc_simplex._gaussian import GaussianSplitMerge
 from pymc_simplex._gaussian.table import read_numbers
 from pymc_simplex._summaries.count import (
@@ -176,7 +177,7 @@ class SparseGaussianMixture(DensityMixin, BaseEstimator):
         if hasattr(X, "columns"):
             read_numbers(X)
         elif np.ma.isMaskedArray(X):
-            X = X.astype(float).filled(np.nan)
+            X = float_array(X)
         options = {"ensure_all_finite": False, "ensure_min_samples": 2 if reset else 1}
         return read_numbers(validate_data(self, X, reset=reset, dtype=float, **options)).values
 

@@ -120,7 +120,9 @@ def sampling_problem(summary: xr.Dataset) -> str:
             f"their mean counts are {means}."
         )
     error = summary["mcse"].max(skipna=False).item()
-    if not error <= MOST_MCSE:
+    if np.isnan(error):
+        return "There are too few draws to judge the count."
+    if error > MOST_MCSE:
         return (
             f"The probabilities of the counts are imprecise: their Monte Carlo error is up to "
             f"{error:.3f}, from an ESS of {summary['ess'].min():.0f}."
@@ -169,8 +171,10 @@ def _r_hat(trace: np.ndarray) -> float:
     """Compute split R-hat. Ranks add nothing for a bounded count, and folding can erase it."""
     if np.ptp(trace) == 0:
         return 1.0
-    with np.errstate(divide="ignore"):
-        return float(array_stats.rhat(trace.astype(float), method="split"))
+    half = trace.shape[1] // 2  # Splitting here lets one chain be checked against itself.
+    halves = np.concatenate([trace[:, :half], trace[:, trace.shape[1] - half :]])
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return float(array_stats.rhat(halves.astype(float), method="identity"))
 
 
 def _prior(fit: Fit) -> np.ndarray:

@@ -7,10 +7,10 @@ import pymc_simplex as ps
 from tests.summaries.trees import shuffled, tree
 
 
-def summarise(counts, weights=lambda: ps.SparseWeights("w", shape=4), rows=200, **options):
-    """Summarise four chains with these counts, of equal components whose labels switch."""
+def summarise(counts, weights=lambda: ps.SparseWeights("w", shape=4), rows=200, chains=4, **options):
+    """Summarise chains with these counts, of equal components whose labels switch."""
     counts = np.ravel(counts)[:, None]
-    idata = tree(chains=4, **shuffled(np.random.default_rng(0), w=(np.arange(4) < counts) / counts))
+    idata = tree(chains, **shuffled(np.random.default_rng(0), w=(np.arange(4) < counts) / counts))
     with pm.Model():
         ps.SparseMixture("y", weights(), pm.Normal.dist(np.zeros(4)), observed=np.zeros(rows))
         return ps.count_summary(idata, **options)
@@ -23,6 +23,11 @@ def test_label_switching_alone_raises_no_alarm():
     assert_allclose(summary["r_hat"], 1)
     assert_allclose(summary["mcse"], 0)
     assert_allclose(summary["prior"], np.array([8, 4, 2, 1]) / 15)
+
+
+def test_one_chain_is_checked_against_itself():
+    with pytest.warns(ps.CountWarning, match="imprecise"):
+        assert (summarise(np.repeat([2, 3, 2], [400, 500, 100]), chains=1)["r_hat"] > 1.1).all()
 
 
 def test_errors_are_those_of_a_known_markov_chain():
