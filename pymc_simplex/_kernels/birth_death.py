@@ -1,8 +1,8 @@
 """Births and deaths of components, judged on the mixture's likelihood with the labels summed out.
 
-These are the moves of Stephens (2000) in reversible-jump form. A newborn's precision comes from the
-prior. Its mean comes from the prior or from near a row, and its weight from one of two beta laws,
-so that small clusters are found as readily as empty components.
+A newborn's precision comes from the prior. Its mean comes from the prior or from near a row, and
+its weight from one of two beta laws, so that small clusters are found as readily as empty
+components.
 """
 
 import math
