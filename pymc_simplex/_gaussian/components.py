@@ -32,10 +32,10 @@ class Standardise(Transform):
         self.prior, self.covariance_name, self.rate_name = prior, covariance_name, rate_name
 
     def forward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
-        return (value - self.prior.centre) / self.prior.scale
+        return ((value - self.prior.centre) / self.prior.scale).astype(value.dtype)
 
     def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
-        return value * self.prior.scale + self.prior.centre
+        return (value * self.prior.scale + self.prior.centre).astype(value.dtype)
 
     def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
         return pt.zeros_like(value) + np.log(self.prior.scale)
