@@ -46,7 +46,7 @@ def gauss_hermite(x, chosen):
     leads = jnp.take_along_axis(x, chosen[:, None], 1) - x
     cdf = jax.scipy.special.ndtr(leads[..., None] + nodes)
     rivals = jnp.where((jnp.arange(x.shape[1]) == chosen[:, None])[..., None], 1, cdf)
-    return jnp.log(rivals.prod(1) @ weights / weights.sum())
+    return jax.nn.logsumexp(jnp.log(rivals).sum(1) + np.log(weights / weights.sum()), axis=-1)
 
 
 def quantile_rule(x, nodes=100):

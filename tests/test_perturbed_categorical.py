@@ -12,7 +12,12 @@ from pytensor.compile import Mode
 from pytensor.graph.replace import vectorize_graph
 from scipy import optimize, special
 
-from pymc_simplex._perturbed import PerturbedCategorical, log_perturbed_argmax, perturbed_argmax
+from pymc_simplex._perturbed import (
+    PerturbedCategorical,
+    jax_ops,
+    log_perturbed_argmax,
+    perturbed_argmax,
+)
 from pymc_simplex._perturbed.probit import Probit
 from pymc_simplex._perturbed.race import Race
 
@@ -60,6 +65,15 @@ def test_probit_definition_equals_kernel():
     assert_allclose(log_p, [-3.054402, -904.667264, -INF, -INF, -INF, 0, np.nan, np.nan], atol=2e-5)
     assert_allclose(defined, log_p, atol=1e-12)
     assert_allclose(defined_gradient[:6], gradient[:6], atol=1e-10)
+
+
+def test_probit_as_a_pure_jax_graph(monkeypatch):
+    monkeypatch.setattr(jax_ops, "runs_on_cpu", lambda: False)
+    model, beta = choice_model(lambda: "normal", rows=20), np.array([-8.0, 0.5])
+    gradient = jax.grad(get_jaxified_logp(model))
+    assert "callback" not in str(jax.make_jaxpr(gradient)([beta]))
+    expected = model.compile_dlogp(mode="FAST_COMPILE")({"beta": beta})
+    assert_allclose(jax.jit(gradient)([beta])[0], expected, rtol=1e-10)
 
 
 def test_probit_curvature():

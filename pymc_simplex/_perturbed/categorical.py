@@ -36,7 +36,7 @@ class PerturbedCategoricalRV(SymbolicRandomVariable):
         size = normalize_size_param(size)
         shape = pt.broadcast_shape(logits, draws)
         batch = shape[:-1] if rv_size_is_none(size) else tuple(size)
-        inputs = [logits, change_dist_size(draws, (*batch, shape[-1])), *noise[:-1]]
+        inputs = [logits, change_dist_size(draws, (*batch, shape[-1])), *noise.tensors]
         stand_ins = [variable.type() for variable in inputs]
         scores = stand_ins[0] - stand_ins[0].max(-1, keepdims=True) + stand_ins[1]
         winner = pt.argmax(scores, axis=-1)
@@ -46,7 +46,7 @@ class PerturbedCategoricalRV(SymbolicRandomVariable):
         return node.inputs[:2]
 
     def noise(self, fields: Any) -> Noise:
-        return Noise(*fields, family=self.family)  # type: ignore[misc]
+        return Noise._make([*fields, self.family])
 
 
 class PerturbedCategorical(Discrete):

@@ -9,7 +9,7 @@ from pytensor.tensor.special import log_softmax, softmax
 from pymc_simplex._kernels.noises import GUMBEL, NORMAL
 from pymc_simplex._kernels.race import LOG_CHOSEN, LOG_PROBABILITIES, PROBABILITIES
 from pymc_simplex._normalizer import along_axis, as_floats
-from pymc_simplex._perturbed.noise import Noise, as_distribution, describe
+from pymc_simplex._perturbed.noise import REQUIREMENT, Noise, as_distribution, describe
 from pymc_simplex._perturbed.probit import Probit
 from pymc_simplex._perturbed.race import Race
 from pymc_simplex._perturbed.stacking import as_matrix
@@ -146,4 +146,4 @@ def _standardized(x: TensorVariable, noise: Noise) -> TensorVariable:
 
 
 def _checked(results: TensorVariable, noise: Noise) -> TensorVariable:
-    return check_parameters(results, noise.valid, msg=noise.REQUIREMENT)
+    return check_parameters(results, noise.valid, msg=REQUIREMENT)

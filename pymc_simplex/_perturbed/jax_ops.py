@@ -101,3 +101,28 @@ def _host_race(op: HostRace, node: Apply, **kwargs: Any) -> Callable[..., Any]:
     differentiable = jax.custom_vjp(call)
     differentiable.defvjp(forward, backward)
     return differentiable
+
+
+class HostProbit(OnHost):
+    """A `Probit` on the host whose second output, the gradient, is used only by JAX itself."""
+
+
+@jax_funcify.register(HostProbit)
+def _host_probit(op: HostProbit, node: Apply, **kwargs: Any) -> Callable[..., Any]:
+    call = _on_host(op, node)
+
+    @jax.custom_jvp
+    def log_probability(x: Any, chosen: Any) -> Any:
+        return call(x, chosen)[0]
+
+    @log_probability.defjvp
+    def _(inputs: Any, tangents: Any) -> tuple[Any, Any]:
+        log_p, gradient = call(*inputs)
+        return log_p, (gradient * tangents[0]).sum(-1)
+
+    return lambda x, chosen: (log_probability(x, chosen), None)
+
+
+def runs_on_cpu() -> bool:
+    """Tell whether JAX has no accelerator."""
+    return jax.default_backend() == "cpu"

@@ -34,6 +34,7 @@ class _Family(NamedTuple):
     location_and_scale: LocationAndScale = lambda location, scale: (location, scale)
 
 
+REQUIREMENT = "the noise has valid parameters, and a density that is smooth between its kinks"
 _LINE = (-np.inf, np.inf)
 _FAMILIES = {
     "normal": _Family(noises.NORMAL, pm.Normal, (2.5, *_LINE, 1.95, 1e-13), ((0, 8),)),
@@ -77,7 +78,10 @@ class Noise(NamedTuple):
     shift: TensorVariable
     family: int
 
-    REQUIREMENT = "the noise has valid parameters, and a density that is smooth between its kinks"  # type: ignore[misc]
+    @property
+    def tensors(self) -> tuple[TensorVariable, ...]:
+        """Every field but the family."""
+        return self[:-1]
 
     def swapaxes(self, axis: int, ndim: int) -> Self:
         """Follow logits of this rank whose `axis` trades places with the last."""
@@ -108,9 +112,9 @@ def describe(distribution: TensorVariable) -> Noise:
     for family in _FAMILIES.values():
         if type(node.op) is family.distribution.rv_type:
             location, scale = family.location_and_scale(*_parameters(distribution))
-            tables = [family.outline], [np.transpose(family.marks)], np.zeros((0, 2 * ORDER))
+            shape = [family.outline], [np.transpose(family.marks)], np.zeros((0, 2 * ORDER))
             return _noise(
-                family.code, location, scale, 0, np.array(True), *tables, np.zeros((0, ORDER))
+                family.code, location, scale, 0, np.array(True), *shape, np.zeros((0, ORDER))
             )
     if type(node.op) is pm.StudentT.rv_type:
         nu, location, scale = _parameters(distribution)
@@ -128,7 +132,7 @@ def describe(distribution: TensorVariable) -> Noise:
     which, valid, *tables, _ = tabulate(curves, landmarks, pieces=128)
     which, valid, *tables = evaluate([which, valid, *tables])
     if not valid.data:
-        raise ValueError(f"Can't use this noise ({node.op.name}): check that {Noise.REQUIREMENT}.")
+        raise ValueError(f"Can't use this noise ({node.op.name}): check that {REQUIREMENT}.")
     return _noise(noises.TABULATED, location, scale, which, valid, *tables, np.zeros((0, ORDER)))
 
 

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from pymc.pytensorf import constant_fold
+from pytensor.compile import optdb
 from pytensor.gradient import DisconnectedType, disconnected_type
-from pytensor.graph import Apply, Variable
+from pytensor.graph import Apply, FunctionGraph, Variable
+from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
 from pytensor.tensor import TensorVariable
 
 from pymc_simplex._kernel_op import KernelOp
@@ -97,3 +99,16 @@ class Probit(KernelOp):
     def vectorize(self, node: Apply, *batched: TensorVariable) -> list[TensorVariable]:
         stack = Stack(node, batched)
         return stack.unstack(self(*stack.inputs))
+
+
+@node_rewriter([Probit])
+def _prefer_kernel_on_cpu(fgraph: FunctionGraph, node: Apply) -> list[Variable] | None:
+    """Have JAX call the kernel, which is many times faster than XLA's code for a CPU."""
+    from pymc_simplex._perturbed.jax_ops import HostProbit, OnHost, runs_on_cpu
+
+    on_host = OnHost if fgraph.clients[node.outputs[1]] else HostProbit
+    return on_host(node.op)(*node.inputs) if runs_on_cpu() else None
+
+
+# Just before KernelOps are replaced by their definitions.
+optdb.register("probit_on_host", dfs_rewriter(_prefer_kernel_on_cpu), "jax", position=-0.6)
