@@ -103,6 +103,8 @@ def main():
                 figures.append(measure(partial(summary, idata, model=model)))
             print_row(name, *(f"{figure:.{digits}f}" for figure in figures))
     if not args.memory:
+        for _, _, reference in fits.values():
+            reference(1)
         scaled = (seconds(partial(fit[2], 40)) * CHAINS * DRAWS / 40 for fit in fits.values())
         print_row("membership by hand, scaled up from 40 draws", *(f"{s:.2f}" for s in scaled))
 

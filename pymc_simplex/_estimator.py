@@ -188,7 +188,7 @@ class SparseGaussianMixture(DensityMixin, BaseEstimator):
         model = freeze_model(model)  # Every chain and round then shares what is compiled.
         rng = check_random_state(self.random_state)
         step, starts = GaussianSplitMerge(model=model), None
-        for self.n_rounds_ in range(1, self.max_rounds + 1):  # noqa: B020
+        for n_rounds in range(1, self.max_rounds + 1):
             self.idata_ = self._sample_round(
                 model, step, starts, rng.randint(2**31 - 1), len(frame)
             )
@@ -196,7 +196,7 @@ class SparseGaussianMixture(DensityMixin, BaseEstimator):
             fit = Fit(self.idata_, model, None)
             counts = summarise_counts(fit.mixture, fit.rows, fit.shape)
             problem = sampling_problem(counts) or _likelihood_problem(fit)
-            self.converged_ = not problem
+            self.converged_, self.n_rounds_ = not problem, n_rounds
             if self.converged_:
                 return fit, counts
             last = self.idata_.posterior.to_dataset().isel(draw=-1)

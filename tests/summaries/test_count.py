@@ -7,7 +7,9 @@ import pymc_simplex as ps
 from tests.summaries.trees import shuffled, tree
 
 
-def summarise(counts, weights=lambda: ps.SparseWeights("w", shape=4), rows=200, chains=4, **options):
+def summarise(
+    counts, weights=lambda: ps.SparseWeights("w", shape=4), rows=200, chains=4, **options
+):
     """Summarise chains with these counts, of equal components whose labels switch."""
     counts = np.ravel(counts)[:, None]
     idata = tree(chains, **shuffled(np.random.default_rng(0), w=(np.arange(4) < counts) / counts))
