@@ -93,7 +93,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", choices=parts)
     parser.add_argument("--thyroid", help="the thyroid data of R's mclust, as CSV")
-    parser.add_argument("--repeats", type=int, default=6, help="simulations of each count")
+    parser.add_argument("--repeats", type=int, default=5, help="simulations of each count")
     args = parser.parse_args()
     warnings.simplefilter("ignore", UserWarning)  # The tables say which fits did not converge.
     for part in args.parts or parts:
