@@ -8,7 +8,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.dist_math import check_parameters
 from pymc.distributions.distribution import _support_point
-from pymc.distributions.mixture import Mixture, MixtureRV, mixture_support_point
+from pymc.distributions.mixture import Mixture, mixture_support_point
 from pymc.logprob.abstract import _logcdf, _logprob
 from pymc.pytensorf import resolve_shapes
 from pymc.vartypes import continuous_types
@@ -27,27 +27,8 @@ from pymc_simplex._mixture.components import (
 )
 from pymc_simplex._mixture.gaussian import WEIGHTS_CONSTRAINT, fused_logp
 from pymc_simplex._mixture.log_sum import SwitchedOn, mix, on_simplex
+from pymc_simplex._mixture.random_variable import SparseMixtureRV
 from pymc_simplex._mixture.validation import check_mixture, check_observed, warn_of_tied_starts
-
-
-class SparseMixtureRV(MixtureRV):
-    _print_name = ("SparseMixture", "\\operatorname{SparseMixture}")
-
-    @classmethod
-    def rv_op(
-        cls, w: TensorVariable, *components: TensorVariable, size: Any = None
-    ) -> TensorVariable:
-        # Weights that fall short of 1 by rounding would leave a gap that belongs to no component.
-        given = w.type()
-        positive = pt.maximum(given.astype("float64"), 0)
-        exact = positive / positive.sum(-1, keepdims=True)
-        rng, _, *resized = (stock := MixtureRV.rv_op(w, *components, size=size).owner).inputs
-        op = cls(
-            inputs=[rng, given, *resized],
-            outputs=stock.op.make_node(rng, exact.astype(w.dtype), *resized).outputs,
-            extended_signature=stock.op.extended_signature,
-        )
-        return op(rng, w, *resized)
 
 
 class SparseMixture(Mixture):

@@ -146,12 +146,37 @@ def test_weights_on_the_simplex_up_to_rounding(w):
     assert logp == pytest.approx(np.log(stats.norm.pdf(MU) @ np.asarray(w, float)))
 
 
-def test_every_row_draws_its_own_component_and_never_one_that_is_off():
-    w = [0.3, 0.0, 0.7 - 9e-6, 0.0]  # The shortfall would be drawn about nine times.
-    mixture = ps.SparseMixture.dist(w, pm.Normal.dist(np.arange(4), 1e-3), shape=1000)
+@pytest.mark.parametrize("listed", [False, True])
+def test_every_row_draws_its_own_component_and_never_one_that_is_off(listed):
+    w = np.float32([0.3, 0.0, 0.7 - 9e-6, 0.0])  # The shortfall would be drawn about nine times.
+    components = [pm.Normal.dist(k, 1e-3) for k in range(4)]
+    batched = pm.Normal.dist(np.arange(4), 1e-3)
+    mixture = ps.SparseMixture.dist(w, components if listed else batched, shape=1000)
     labels = pm.draw(mixture, 1000, random_seed=1).round()
     assert set(np.unique(labels)) == {0, 2}
     assert abs((labels == 0).mean(1) - 0.3).max() < 5 * np.sqrt(0.21 / 1000)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("w", [W, np.eye(3)[[0, 1, 2, 2, 1, 0]]], ids=["shared", "by row"])
+def test_draws_are_distributed_as_those_of_pm_mixture(family, w):
+    ours, stock = (
+        pm.draw(m.dist(w, FAMILIES[family][0](), size=(200, 6)), 2, 0, mode="FAST_COMPILE")
+        for m in (ps.SparseMixture, pm.Mixture)
+    )
+    assert (ours.shape, ours.dtype) == (stock.shape, stock.dtype)
+    assert (ours[0] != ours[1]).any()
+    columns = (draws.reshape(400, -1) for draws in (ours, stock))
+    assert stats.ks_2samp(*columns, method="asymp").pvalue.min() > 1e-6  # About 300 comparisons.
+
+
+def test_only_the_chosen_component_is_drawn():
+    function = pm.compile([], ps.SparseMixture.dist(W, pm.Normal.dist(MU)), mode="FAST_COMPILE")
+    [normal] = [
+        node for node in function.maker.fgraph.apply_nodes if isinstance(node.op, pm.Normal)
+    ]
+    assert normal.outputs[1].ndim == 0
+    assert function() != function()
 
 
 def test_resizing_keeps_the_type():

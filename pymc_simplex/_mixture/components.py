@@ -13,7 +13,7 @@ from pymc.distributions.custom import CustomDistRV
 from pymc.distributions.dist_math import check_parameters
 from pymc.distributions.multivariate import PrecisionMvNormalRV
 from pymc.logprob.utils import CheckParameterValue
-from pytensor.graph import Apply, ancestors
+from pytensor.graph import Apply, Op, ancestors
 from pytensor.graph.basic import equal_computations
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.basic import MvNormalRV, NormalRV
@@ -73,12 +73,17 @@ def gaussian_parameters(components: Components) -> tuple[TensorVariable, TensorV
     return mean, cov
 
 
+def broadcasts_freely(op: Op) -> bool:
+    """Tell whether a family's parameters can be rearranged. Custom code may count on their axes."""
+    return isinstance(op, RandomVariable) and not isinstance(op, CustomDistRV)
+
+
 def _family_parameters(components: Components) -> list[TensorVariable] | None:
     """Return the stacked parameters, if the components are of one family that broadcasts."""
     op = components[0].owner.op
-    # A custom logp may count on the order of the axes, and vectors in a list may differ in length.
-    if not isinstance(op, RandomVariable) or isinstance(op, CustomDistRV):
+    if not broadcasts_freely(op):
         return None
+    # Vector parameters in a list may differ in length.
     if len(components) > 1 and (any(op.ndims_params) or any(c.owner.op != op for c in components)):
         return None
     by_parameter = zip(*(op.dist_params(each.owner) for each in components), strict=True)
