@@ -54,7 +54,7 @@ def against_oracle(oracle, folder, sweeps):
     for name, features, _ in familiar(folder / "thyroid.csv"):
         sets[name] = features.to_numpy(), GEOMETRIC, "malsiner-walli"
     oracle(sets["iris"][0], GEOMETRIC, 2, 0, False)
-    fit(*sets["iris"], draws=2)
+    fit(*sets["iris"], draws=10)
 
     posteriors = []
     print_header("Data", "ESS", "R-hat", "Sampling, s", "Set-up, s", "ESS/s", "Oracle's", "Ratio")

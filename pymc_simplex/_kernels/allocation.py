@@ -176,16 +176,17 @@ def measure_clusters(rows: Rows, clusters: Clusters, count: int, scratch: Scratc
         clear_cluster(clusters, k)
     store(weights, 0, repeat(1.0))
     for row in range(rows.size):
-        k = np.uintp(rows.labels[row])
-        lane = np.uintp(lengths[k])
+        # Unsigned indices spare the test for a negative one.
+        label = int(rows.labels[row])
+        queue, lane = np.uintp(label), np.uintp(lengths[label])
         for i in range(len(rows.columns)):
-            queues[k, i, lane] = rows.columns[i, row]
-        lengths[k] += 1
-        if lengths[k] == WIDTH:
-            add_block(clusters, np.intp(k), queues[k], weights)
+            queues[queue, i, lane] = rows.columns[i, row]
+        lengths[queue] += 1
+        if lengths[queue] == WIDTH:
+            add_block(clusters, label, queues[queue], weights)
+            lengths[queue] = 0
+    for k in range(count):
+        if lengths[k] > 0:
+            store(weights, 0, where(lane_numbers() < lengths[k], 1.0, 0.0))
+            add_block(clusters, k, queues[k], weights)
             lengths[k] = 0
-    for last in range(count):
-        if lengths[last] > 0:
-            store(weights, 0, where(lane_numbers() < lengths[last], 1.0, 0.0))
-            add_block(clusters, last, queues[last], weights)
-            lengths[last] = 0
