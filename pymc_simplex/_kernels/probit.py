@@ -109,7 +109,9 @@ def probit(x: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if options == 0:
         return log_p, gradient
     steps, nodes = rule_size(options)
-    rule, rivals, results = flared_rule(nodes), new_block(options), np.empty(WIDTH)
+    rule, results = flared_rule(nodes), np.empty(WIDTH)
+    # Packed, because at a block's own stride the rivals would crowd a few sets of the cache.
+    rivals = new_block(options).ravel()[: options * 3 * WIDTH].reshape(options, 3 * WIDTH)
     waiting = np.empty(WIDTH, np.intp)
     count = 0
     for row in range(rows):
