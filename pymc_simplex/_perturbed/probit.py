@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,6 @@ from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
 from pytensor.tensor import TensorVariable
 
 from pymc_simplex._kernel_op import KernelOp
-from pymc_simplex._kernels.noises import NORMAL_TAIL, PIVOT
 from pymc_simplex._kernels.probit import DROP, FAR, flared_rule, probit, rule_size
 from pymc_simplex._perturbed.frozen import frozen
 from pymc_simplex._perturbed.stacking import Stack
@@ -26,9 +24,7 @@ _MOST_OPTIONS = 10_000
 
 def _log_cdf_and_hazard(z: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
     left = z < 0
-    reciprocal = 1 / (pt.where(left, -z, z) + PIVOT)
-    u = 1 - 2 * PIVOT * reciprocal
-    tail = reciprocal * reduce(lambda total, term: total * u + term, NORMAL_TAIL)
+    tail = pt.erfcx(pt.where(left, -z, z) / math.sqrt(2)) / 2
     bell = pt.exp(-0.5 * z * z)
     factor = pt.where(left, tail, 1 - tail * bell)
     hazard = pt.where(left, 1, bell) / (math.sqrt(2 * math.pi) * factor)
