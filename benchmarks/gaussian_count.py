@@ -1,7 +1,7 @@
 """The posterior of the count from plain `pm.sample`: speed, agreement with an oracle, and scale.
 
-    python -m benchmarks.gaussian_count oracle path/to/telescoping.py path/to/data
-    python -m benchmarks.gaussian_count scale
+    python benchmarks/gaussian_count.py oracle path/to/telescoping.py path/to/data
+    python benchmarks/gaussian_count.py scale
 
 The oracle is a Python file with `sample(data, count_prior, sweeps, seed, richardson_green)`, whose
 first result is the count in each sweep. The folder holds galaxy, enzyme, acidity and thyroid.csv.
@@ -16,10 +16,10 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 from arviz_stats.base import array_stats
+from labelled_data import familiar
+from timing import best_seconds, print_header, print_row
 
 import pymc_simplex as ps
-from benchmarks.labelled_data import familiar
-from benchmarks.timing import best_seconds, print_header, print_row
 from pymc_simplex._gaussian.chain import Chain, default_schedule
 from pymc_simplex._gaussian.prior import scale_prior
 from pymc_simplex._gaussian.table import read_table

@@ -1,6 +1,6 @@
 """Long checks that the Gaussian mixture's sampler is exact, and that they catch a dropped term.
 
-    python -m benchmarks.gaussian_exactness
+    python benchmarks/gaussian_exactness.py
 
 Each cell is the largest absolute z-score of a check. For each fault, a copy of the package loses
 one term of an acceptance ratio, and the same checks run on the copy.
@@ -13,15 +13,16 @@ import sys
 import tempfile
 from pathlib import Path
 
-import pymc_simplex
-from benchmarks.gaussian_checks import (
+from gaussian_checks import (
     SCHEDULES,
     calibration_scores,
     enumeration_scores,
     geweke_scores,
     worst,
 )
-from benchmarks.timing import print_header, print_row
+from timing import print_header, print_row
+
+import pymc_simplex
 
 # Name: the schedule that leans on the move, the kernel's module, its text and what replaces that.
 FAULTS = {
@@ -55,12 +56,13 @@ def print_scores(title, covariance_type, schedule, effort):
 def run_with_fault(name, effort):
     _, module, right, wrong = FAULTS[name]
     with tempfile.TemporaryDirectory() as folder:
-        for source in Path(pymc_simplex.__file__).parent, Path(__file__).parent:
-            shutil.copytree(source, Path(folder, source.name))
+        # Beside the copy of this script, the faulty package is the one that Python finds first.
+        shutil.copytree(Path(__file__).parent, folder, dirs_exist_ok=True)
+        shutil.copytree(Path(pymc_simplex.__file__).parent, Path(folder, "pymc_simplex"))
         path = Path(folder, "pymc_simplex", "_kernels", f"{module}.py")
         before, after = path.read_text().split(right)
         path.write_text(before + wrong + after)
-        arguments = ["-m", __spec__.name, "--effort", str(effort), "--planted", name]
+        arguments = [Path(__file__).name, "--effort", str(effort), "--planted", name]
         subprocess.run([sys.executable, *arguments], cwd=folder, check=True)
 
 

@@ -18,9 +18,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from pymc_simplex._data import float_array
+from pymc_simplex._data import float_array, read_numbers
 from pymc_simplex._gaussian import GaussianSplitMerge
-from pymc_simplex._gaussian.table import read_numbers
 from pymc_simplex._summaries.count import (
     CountWarning,
     cap_problem,

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from pymc_simplex._gaussian.prior import GaussianPrior
+from pymc_simplex._kernels.blocks import aligned_zeros
 from pymc_simplex._kernels.lanes import WIDTH
 from pymc_simplex._kernels.mixture_state import (
     DIAGONAL,
@@ -40,14 +41,6 @@ def default_schedule(rows: int, features: int) -> Schedule:
     return Schedule(sweeps, births, splits, 1000 if features > 4 else 0)
 
 
-def _aligned_zeros(*shape: int) -> np.ndarray:
-    """Allocate from the start of a cache line, which doubles the rate of vector loads."""
-    size = int(np.prod(shape))
-    buffer = np.zeros(size + 8)
-    skip = -(buffer.ctypes.data // 8) % 8
-    return buffer[skip : skip + size].reshape(shape)
-
-
 def arrange_rows(data: np.ndarray) -> Rows:
     """Lay out standardised data, in which every row has an observed cell."""
     data = data[np.lexsort(np.isnan(data).T)]
@@ -55,9 +48,9 @@ def arrange_rows(data: np.ndarray) -> Rows:
     missing = np.ascontiguousarray(missing[missing.any(axis=1)])
     changes = np.diff(missing, axis=0, prepend=False, append=False).any(axis=1)
     padded = len(data) + -len(data) % WIDTH
-    columns = _aligned_zeros(data.shape[1], padded)
+    columns = aligned_zeros(data.shape[1], padded)
     columns[:, : len(data)] = np.nan_to_num(data).T
-    return Rows(len(data), columns, missing, np.flatnonzero(changes), _aligned_zeros(padded))
+    return Rows(len(data), columns, missing, np.flatnonzero(changes), aligned_zeros(padded))
 
 
 def _tabulate_prior(prior: GaussianPrior, size: int) -> Prior:
@@ -127,17 +120,17 @@ class Chain:
             np.zeros(slots, "int64"),
         )
         self._scratch = Scratch(
-            densities=_aligned_zeros(cap, padded),
-            log_scales=_aligned_zeros(padded),
-            scales=_aligned_zeros(padded),
+            densities=aligned_zeros(cap, padded),
+            log_scales=aligned_zeros(padded),
+            scales=aligned_zeros(padded),
             trial_weights=np.zeros(slots),
             members=np.zeros(padded + 1, "int64"),
             sides=np.zeros(padded, "int64"),
-            queues=_aligned_zeros(cap, features, WIDTH),
+            queues=aligned_zeros(cap, features, WIDTH),
             queue_lengths=np.zeros(cap, "int64"),
-            block=_aligned_zeros(features, WIDTH),
-            block_weights=_aligned_zeros(WIDTH + features),
-            lines=_aligned_zeros(slots, WIDTH),
+            block=aligned_zeros(features, WIDTH),
+            block_weights=aligned_zeros(WIDTH + features),
+            lines=aligned_zeros(slots, WIDTH),
             vector=np.zeros(features),
             matrices=np.zeros((4, features, features)),
         )

@@ -10,8 +10,9 @@ import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 from pytensor.tensor import TensorVariable
 
+from pymc_simplex._data import Table
 from pymc_simplex._gaussian.prior import GaussianPrior, scale_prior
-from pymc_simplex._gaussian.table import Table, read_table
+from pymc_simplex._gaussian.table import read_table
 from pymc_simplex._gaussian.wishart import InverseWishart, Wishart
 from pymc_simplex._kernels.mixture_state import DIAGONAL, TIED
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pymc_simplex._gaussian.table import Table, refuse_collinear_columns
+from pymc_simplex._data import Table
+from pymc_simplex._gaussian.table import refuse_collinear_columns
 from pymc_simplex._gaussian.ties import hidden_scatter
 from pymc_simplex._kernels.mixture_state import DIAGONAL, FULL, SPHERICAL, TIED
 

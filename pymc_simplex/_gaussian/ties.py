@@ -7,7 +7,7 @@ component that is made to carry that scatter gains nothing by shrinking onto the
 import numpy as np
 from scipy.spatial import KDTree
 
-from pymc_simplex._gaussian.table import Table
+from pymc_simplex._data import Table
 
 # A tie is a heap if it holds this many times the rows of each of its nearest distinct values.
 _HEAP_RATIO = 5

@@ -4,6 +4,8 @@ A block is a scratch array with a line of BLOCK entries for each feature or comp
 first `count` entries of a line matter; the rest are computed on too, up to a whole `Lanes`.
 """
 
+import math
+
 import numpy as np
 
 from pymc_simplex._kernels.elementary import exp, log
@@ -15,11 +17,24 @@ BLOCK = 8 * WIDTH
 
 
 @subroutine
-def new_block(lines: int) -> Array:
-    """Allocate a block that starts on a cache line, which doubles the rate of loads."""
-    buffer = np.empty(lines * BLOCK + 8)
+def _aligned(size: int) -> Array:
+    """Allocate from the start of a cache line, which doubles the rate of vector loads."""
+    buffer = np.empty(size + 8)
     skip = -(np.intp(buffer.ctypes.data) // 8) % 8
-    return buffer[skip : skip + lines * BLOCK].reshape(lines, BLOCK)
+    return buffer[skip : skip + size]
+
+
+@subroutine
+def new_block(lines: int) -> Array:
+    """Allocate a block, from a kernel."""
+    return _aligned(lines * BLOCK).reshape(lines, BLOCK)
+
+
+def aligned_zeros(*shape: int) -> Array:
+    """Allocate scratch of any shape, from Python."""
+    scratch = _aligned(math.prod(shape)).reshape(shape)
+    scratch.fill(0)
+    return scratch
 
 
 @frugal

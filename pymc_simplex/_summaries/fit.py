@@ -12,7 +12,7 @@ from pymc.pytensorf import extract_obs_data
 from pytensor.graph import ancestors
 from pytensor.tensor import TensorVariable
 
-from pymc_simplex._gaussian.table import read_numbers
+from pymc_simplex._data import read_numbers
 from pymc_simplex._summaries.any_family import GraphMixture
 from pymc_simplex._summaries.graph import mixture_graph
 from pymc_simplex._summaries.mixture import GaussianMixture, Mixture, Rows

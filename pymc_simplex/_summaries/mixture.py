@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise
-from math import prod
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from pymc_simplex._kernels.blocks import aligned_zeros
 from pymc_simplex._kernels.lanes import WIDTH
 from pymc_simplex._kernels.membership import choose_components, gaussian_log_terms, normalise_draws
 from pymc_simplex._kernels.missing import group_by_pattern
@@ -180,10 +180,8 @@ def sweep(
 
 
 def _padded(*shape: int) -> np.ndarray:
-    """Allocate zeros that start on a cache line, with the last axis rounded up to whole lanes."""
-    shape = (*shape[:-1], shape[-1] + -shape[-1] % WIDTH)
-    buffer = np.zeros(prod(shape) + 8)
-    return buffer[-(buffer.ctypes.data // 8) % 8 :][: prod(shape)].reshape(shape)
+    """Allocate zeros with the last axis rounded up to whole lanes."""
+    return aligned_zeros(*shape[:-1], shape[-1] + -shape[-1] % WIDTH)
 
 
 def _blocks_with_the_same_gaps(values: np.ndarray) -> Iterator[slice | np.ndarray]:
