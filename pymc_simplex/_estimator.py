@@ -123,6 +123,9 @@ class SparseGaussianMixture(DensityMixin, BaseEstimator):
         check_scalar(self.max_rounds, "max_rounds", numbers.Integral, min_val=1)
         values = self._read(X, reset=True)
         frame = pd.DataFrame(values, columns=getattr(self, "feature_names_in_", None))
+        # Results then line up with the user's rows. Other kinds of index would not go into netCDF.
+        if isinstance(X, pd.DataFrame) and X.index.inferred_type in ("integer", "string"):
+            frame.index = pd.Index(X.index.tolist())
         fit, counts = self._sample_until_converged(frame)
         if self.n_components > 1 and (problem := cap_problem(counts)):
             warnings.warn(f"{problem} Raise n_components.", CountWarning, stacklevel=2)

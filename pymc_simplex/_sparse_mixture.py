@@ -16,7 +16,7 @@ from pytensor.graph import Variable
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import TensorLike, TensorVariable
 
-from pymc_simplex._data import float_array
+from pymc_simplex._data import float_array, read_numbers
 from pymc_simplex._mixture.components import (
     Components,
     as_rows,
@@ -24,11 +24,17 @@ from pymc_simplex._mixture.components import (
     component_logps,
     each_component,
     gaussian_parameters,
+    support_ndim,
 )
 from pymc_simplex._mixture.gaussian import WEIGHTS_CONSTRAINT, fused_logp
 from pymc_simplex._mixture.log_sum import SwitchedOn, mix, on_simplex
 from pymc_simplex._mixture.random_variable import SparseMixtureRV
-from pymc_simplex._mixture.validation import check_mixture, check_observed, warn_of_tied_starts
+from pymc_simplex._mixture.validation import (
+    check_columns,
+    check_mixture,
+    check_observed,
+    warn_of_tied_starts,
+)
 
 
 class SparseMixture(Mixture):
@@ -68,18 +74,20 @@ class SparseMixture(Mixture):
     def __new__(
         cls, name: str, w: TensorLike, comp_dists: Any, *, observed: Any = None, **kwargs: Any
     ) -> TensorVariable:
-        unsized = cls.dist(w, comp_dists)
+        model, unsized = pm.modelcontext(None), cls.dist(w, comp_dists)
         components = unsized.owner.inputs[2:]
         if isinstance(observed, Variable):
             check_observed(name, observed, unsized)
         elif observed is not None:
+            if hasattr(observed, "columns"):
+                check_columns(read_numbers(observed).names or [], model, components)
             values = float_array(observed)
             check_observed(name, data := pt.constant(values, name=name), unsized)
             if np.isnan(values).any() and gaussian_parameters(components):
                 observed = data  # Given an array, PyMC would make each gap a latent variable.
             elif unsized.dtype in continuous_types:
                 observed = values  # PyMC would wrap large integers around.
-        warn_of_tied_starts(pm.modelcontext(None), components)
+        warn_of_tied_starts(model, components)
         return super().__new__(cls, name, w, comp_dists, observed=observed, **kwargs)
 
     @staticmethod
@@ -90,7 +98,7 @@ class SparseMixture(Mixture):
 
 def _broadcast_to_size(value: TensorVariable, components: Components) -> TensorVariable:
     """Repeat a value along the batch axes of the mixture that it lacks, as PyMC does."""
-    first, ndim_supp = components[0], components[0].owner.op.ndim_supp
+    first, ndim_supp = components[0], support_ndim(components)
     batch_ndim = first.ndim - ndim_supp - (len(components) == 1)
     value = pt.atleast_Nd(value, n=batch_ndim + ndim_supp)
     extra = value.ndim - batch_ndim - ndim_supp

@@ -179,3 +179,9 @@ def test_unconverged_chains_go_on_from_where_they_were_and_then_warn(monkeypatch
 def test_bad_data_is_refused_by_name(data, message):
     with pytest.raises(ValueError, match=message):
         quick().fit(data)
+
+
+def test_summaries_keep_the_index_of_a_frame():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 2)), index=range(90, 0, -3))
+    mixture = ps.SparseGaussianMixture(random_state=0).fit(X)
+    assert ps.point_partition(mixture.idata_)["label"].to_pandas().index.tolist() == list(X.index)

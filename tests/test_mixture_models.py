@@ -8,7 +8,7 @@ import pytensor.tensor as pt
 import pytest
 from pymc.pytensorf import rewrite_pregrad
 from pytensor.graph import ancestors
-from scipy import stats
+from scipy import optimize, stats
 
 import pymc_simplex as ps
 from pymc_simplex._mixture.gaussian import GaussianMixture
@@ -138,6 +138,50 @@ def test_new_data_changes_logp_and_predictions(fit):
     draws = predicted.posterior_predictive["y"].values
     assert draws.shape == (2, 300, 7)
     assert abs(np.corrcoef(draws[..., 0].ravel(), draws[..., 1].ravel())[0, 1]) < 4 / np.sqrt(600)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize(
+    ("component", "logp"),
+    [
+        (
+            lambda mu: pm.TruncatedNormal.dist(mu, 1, lower=0),
+            lambda y, mu: stats.norm.logpdf(y, mu) - stats.norm.logsf(0, mu),
+        ),
+        (
+            lambda mu: pm.Censored.dist(pm.Normal.dist(mu), lower=0.3, upper=None),
+            lambda y, mu: np.where(y > 0.3, stats.norm.logpdf(y, mu), stats.norm.logcdf(y, mu)),
+        ),
+        (
+            lambda mu: pm.CustomDist.dist(
+                mu, dist=lambda mu, size: pt.exp(pm.Normal.dist(mu, size=size))
+            ),
+            lambda y, mu: stats.lognorm.logpdf(y, 1, scale=np.exp(mu)),
+        ),
+    ],
+    ids=["truncated", "censored", "custom"],
+)
+@pytest.mark.parametrize("listed", [False, True])
+def test_components_built_from_others(component, logp, listed):
+    y, point = np.array([0.3, 1.2, 2.0]), np.cos(np.arange(2))
+    with pm.Model() as model:
+        mu = pm.Flat("mu", shape=2)
+        components = [component(mu[0]), component(mu[1])] if listed else component(mu)
+        ps.SparseMixture("y", [0.4, 0.6], components, observed=y)
+
+    def total(mu):
+        return np.log(np.exp(logp(y[:, None], mu)) @ [0.4, 0.6]).sum()
+
+    expected = [total(point), *optimize.approx_fprime(point, total)]
+    np.testing.assert_allclose(value_and_gradient(model)[0], expected, atol=1e-6)
+
+
+def test_missing_values_that_arrive_after_compiling_are_named():
+    with scalar_model() as model:
+        compiled = model.compile_logp(mode="FAST_COMPILE")
+        model["data"].set_value(np.r_[np.nan, Y])
+        with pytest.raises(ValueError, match="gained missing values"):
+            compiled(model.initial_point())
 
 
 def test_latent_values_and_experts_get_their_gradients():

@@ -210,3 +210,13 @@ def test_probit_recovery():
     beta = idata.posterior["beta"].to_numpy()[0]
     assert (abs(beta.mean(0) - [1.0, -0.5]) < 3.5 * beta.std(0)).all()
     assert (beta.std(0) < 0.08).all()
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_row_without_a_winner_draws_no_option():
+    logits = [[-np.inf, -np.inf], [0, np.nan], [-np.inf, 0]]
+    assert pm.draw(PerturbedCategorical.dist(logits), mode="FAST_COMPILE").tolist() == [
+        -1,
+        -1,
+        1,
+    ]

@@ -1,3 +1,4 @@
+import arviz as az
 import matplotlib as mpl
 import matplotlib.pyplot as plt
 import numpy as np
@@ -235,3 +236,23 @@ def test_bad_options_leave_no_figure_behind(fit, plot, options, message):
     with pytest.raises(ValueError, match=message):
         plot(fit.idata, model=fit.model, **options)
     assert not plt.get_fignums()
+
+
+@pytest.mark.parametrize(
+    ("family", "density"),
+    [
+        (lambda a: pm.Weibull.dist(5, a), lambda x, a: stats.weibull_min.pdf(x, 5, scale=a)),
+        (
+            lambda a: pm.ZeroInflatedPoisson.dist(0.7, a),
+            lambda x, a: 0.7 * stats.poisson.pmf(x, a) + 0.3 * (x == 0),
+        ),
+    ],
+    ids=["Weibull", "zero-inflated"],
+)
+def test_density_of_families_that_are_built_from_others(family, density):
+    with pm.Model():
+        components = family(pm.HalfNormal("a", shape=2))
+        ps.SparseMixture("y", [0.5, 0.5], components, observed=[2, 3, 8, 9])
+        idata = az.from_dict({"posterior": {"a": np.tile([3.0, 9.0], (1, 4, 1))}})
+        curves = [line.get_data() for line in ps.plot_density(idata).lines]
+    assert any(np.allclose(y, (density(x, 3) + density(x, 9)) / 2) for x, y in curves)

@@ -106,6 +106,14 @@ def test_a_zero_weight(mode):
     np.testing.assert_allclose(cdf_slope, [0, *cdfs / np.exp(logcdf)])
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_component_that_is_off_gets_no_gradient_from_data_outside_its_support():
+    a = pt.vector(shape=(2,))
+    mixture = ps.SparseMixture.dist([1, 0], [pm.Normal.dist(a[0]), pm.Weibull.dist(a[1], 1)])
+    gradient = pt.grad(pm.logp(mixture, [-1, 0, 3]).sum(), a)
+    np.testing.assert_allclose(pm.compile([a], gradient)([0, 0.5]), [2, 0])
+
+
 def test_log_sum_kernel_equals_definition():
     log_terms = pt.matrix()
     values = RNG.normal(size=(3, 300)) * 500
@@ -258,6 +266,20 @@ def test_bad_input_is_refused_when_the_model_is_built(w, components, observed, c
     with pm.Model() as model, pytest.raises(ValueError, match=cause):
         ps.SparseMixture("y", w, components, observed=observed)
     assert not model.named_vars
+
+
+@pytest.mark.parametrize(
+    ("frame", "cause"),
+    [
+        ({"b": [1], "a": [2]}, r"'mu' has \['a', 'b'\]"),
+        ({"a": [1], "b": ["x"]}, "column 'b' is not"),
+    ],
+)
+def test_frames_that_do_not_fit_are_refused(frame, cause):
+    with pm.Model(coords={"component": range(3), "feature": ["a", "b"]}):
+        components = pm.MvNormal.dist(pm.Normal("mu", dims=("component", "feature")), np.eye(2))
+        with pytest.raises(ValueError, match=cause):
+            ps.SparseMixture("y", W, components, observed=pd.DataFrame(frame))
 
 
 def test_mismatched_dims_are_refused():

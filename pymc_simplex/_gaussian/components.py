@@ -1,6 +1,5 @@
 """`GaussianComponents`: means and covariances under a prior that is scaled to the data."""
 
-import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,9 +14,6 @@ from pymc_simplex._gaussian.prior import GaussianPrior, scale_prior
 from pymc_simplex._gaussian.table import read_table
 from pymc_simplex._gaussian.wishart import InverseWishart, Wishart
 from pymc_simplex._kernels.mixture_state import DIAGONAL, TIED
-
-# PyMC asks a step method about a variable without saying which model it is from.
-MODELS_WITH_COMPONENTS: weakref.WeakSet[pm.Model] = weakref.WeakSet()
 
 
 class Standardise(Transform):
@@ -142,7 +138,6 @@ def GaussianComponents(
         covariance = pm.InverseGamma(
             covariance_name, law.shape, rate + floor, **axes(*batch, *features)
         )
-    MODELS_WITH_COMPONENTS.add(model.root)
     return component_distribution(law, mean, covariance)
 
 

@@ -1,16 +1,17 @@
 """The PyMC step method for a mixture of `GaussianComponents` with `SparseWeights`."""
 
+import traceback
 from typing import Any
 
 import numpy as np
 import pymc as pm
 from pymc.blocking import PointType, StatsType
+from pymc.sampling.mcmc import assign_step_methods
 from pymc.step_methods import STEP_METHODS
 from pymc.step_methods.compound import BlockedStep, Competence, StepMethodState
 from pymc.util import RandomGenerator, get_random_generator, get_value_vars_from_user_vars
 from pytensor.tensor import TensorVariable
 
-from pymc_simplex._gaussian.components import MODELS_WITH_COMPONENTS
 from pymc_simplex._gaussian.recognition import gaussian_mixtures
 from pymc_simplex._gaussian.updater import MixtureUpdater
 
@@ -95,6 +96,12 @@ class GaussianSplitMerge(BlockedStep):
         """The number of sweeps in a draw, for each mixture."""
         return [updater.schedule.sweeps for updater in self._updaters]
 
+    def setup_chain(self, rng: RandomGenerator, tune: int, draws: int) -> None:
+        """Prepare for a chain, on the model's present data."""
+        super().setup_chain(rng, tune, draws)
+        for updater in self._updaters:
+            updater.follow_data()
+
     def step(self, point: PointType) -> tuple[PointType, StatsType]:
         """Update each mixture. The statistics add up over the mixtures."""
         point, tally, occupied = dict(point), np.zeros((4, 2)), 0
@@ -107,10 +114,18 @@ class GaussianSplitMerge(BlockedStep):
     @staticmethod
     def competence(var: TensorVariable, has_grad: bool) -> Competence:
         """Claim the variables of the mixtures that the moves are exact for."""
-        for model in {pm.Model.get_context(error_if_none=False), *MODELS_WITH_COMPONENTS} - {None}:
-            if var in model.free_RVs and any(var in m.variables for m in gaussian_mixtures(model)):
-                return Competence.IDEAL
+        model = _model_being_sampled()
+        if model and any(var in mixture.variables for mixture in gaussian_mixtures(model)):
+            return Competence.IDEAL
         return Competence.INCOMPATIBLE
+
+
+def _model_being_sampled() -> pm.Model | None:
+    """PyMC asks about a variable without naming or entering its model, so read the caller's."""
+    for frame, _ in traceback.walk_stack(None):
+        if frame.f_code is assign_step_methods.__code__:
+            return frame.f_locals["model"]
+    return None
 
 
 STEP_METHODS.append(GaussianSplitMerge)

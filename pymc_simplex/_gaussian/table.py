@@ -46,5 +46,6 @@ def refuse_collinear_columns(table: Table) -> None:
     if len(involved) > 1:
         raise ValueError(
             f"{' and '.join(map(table.describe, involved))} are collinear, so every covariance "
-            'would be singular; drop one of them, or use covariance_type="diag"'
+            'would be singular; drop one of them, or use covariance_type="diag". A row that lies '
+            "millions of deviations from the rest, such as a code for missing, does this too"
         )

@@ -17,7 +17,7 @@ class MixtureUpdater:
     """Updates the weights, means, covariances and rate of one mixture in a point."""
 
     def __init__(self, model: pm.Model, mixture: GaussianMixture, sweeps: int | None) -> None:
-        self._prior, self._data = mixture.prior, mixture.data()
+        self._mixture, self._prior, self._data = mixture, mixture.prior, mixture.data()
         self._cap = mixture.mean.type.shape[0]
         self._weights = WeightsAccess(model, mixture.weights)
         self._mean, self._covariance, self._rate = (
@@ -37,6 +37,11 @@ class MixtureUpdater:
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "chain"}
+
+    def follow_data(self) -> None:
+        """Take up observations that `pm.set_data` has changed."""
+        if not np.array_equal(data := self._mixture.data(), self._data, equal_nan=True):
+            self._data, self.chain = data, Chain(self._prior, data, self._cap)
 
     def update(self, point: PointType, rng: np.random.Generator) -> np.ndarray:
         """Replace the mixture's entries in `point`, and return the tally of the moves."""

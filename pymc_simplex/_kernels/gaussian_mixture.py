@@ -173,6 +173,10 @@ def gaussian_mixture(
             if len(d_x):
                 add_row_gradients(slopes[c], pulls, start, count, d_x)
 
+    for row in range(0 if math.isfinite(log_likelihood.item()) else n_rows):
+        for i in range(n_features):
+            if math.isnan(x[row, i]):
+                raise ValueError("the data gained missing values after compiling; compile again")
     for line in range(len(on)):
         for i in range(n_features):
             for j in range(n_features):

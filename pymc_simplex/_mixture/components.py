@@ -9,13 +9,15 @@ from functools import partial
 
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions.continuous import TruncatedNormalRV
 from pymc.distributions.custom import CustomDistRV
 from pymc.distributions.dist_math import check_parameters
 from pymc.distributions.multivariate import PrecisionMvNormalRV
 from pymc.logprob.utils import CheckParameterValue
-from pytensor.graph import Apply, Op, ancestors
+from pytensor.gradient import disconnected_grad
+from pytensor.graph import Apply, Constant, Op, ancestors, graph_replace
 from pytensor.graph.basic import equal_computations
-from pytensor.tensor import TensorVariable
+from pytensor.tensor import TensorType, TensorVariable
 from pytensor.tensor.random.basic import MvNormalRV, NormalRV
 from pytensor.tensor.random.op import RandomVariable
 
@@ -24,16 +26,23 @@ from pymc_simplex._mixture.gaussian import gaussian_logp, is_complete
 type Components = Sequence[TensorVariable]
 
 
+def support_ndim(components: Components) -> int:
+    """Return the rank of one observation."""
+    # PyMC takes a Censored or a CustomDist apart into elementwise Ops before it asks for a logp.
+    ops = (variable.owner.op for variable in ancestors(components[:1]) if variable.owner)
+    return next(op.ndim_supp for op in ops if hasattr(op, "ndim_supp"))
+
+
 def component_count(components: Components) -> TensorVariable:
     """Return K."""
     if len(components) > 1:
         return pt.constant(len(components), dtype="int64")
-    return components[0].shape[-components[0].owner.op.ndim_supp - 1]
+    return components[0].shape[-support_ndim(components) - 1]
 
 
 def as_rows(components: Components, value: TensorVariable) -> TensorVariable:
     """Give the value of a scalar mixture an axis of one feature."""
-    return value if components[0].owner.op.ndim_supp else value[..., None]
+    return value if support_ndim(components) else value[..., None]
 
 
 def _stack(given: Sequence[TensorVariable], core_ndim: int) -> TensorVariable:
@@ -81,7 +90,8 @@ def broadcasts_freely(op: Op) -> bool:
 def _family_parameters(components: Components) -> list[TensorVariable] | None:
     """Return the stacked parameters, if the components are of one family that broadcasts."""
     op = components[0].owner.op
-    if not broadcasts_freely(op):
+    # A TruncatedNormal picks its formula by whether its bounds are constants, as they came.
+    if not broadcasts_freely(op) or isinstance(op, TruncatedNormalRV):
         return None
     # Vector parameters in a list may differ in length.
     if len(components) > 1 and (any(op.ndims_params) or any(c.owner.op != op for c in components)):
@@ -121,8 +131,22 @@ def each_component(
     """Evaluate `function`, which is `pm.logp` or `pm.logcdf`, for every component."""
     if len(components) > 1:
         return pt.stack(pt.broadcast_arrays(*(function(each, value) for each in components)))
-    value = pt.expand_dims(value, -components[0].owner.op.ndim_supp - 1)
+    value = pt.expand_dims(value, -support_ndim(components) - 1)
     return pt.moveaxis(function(components[0], value), -1, 0)
+
+
+def _logp_if(
+    on: TensorVariable, component: TensorVariable, value: TensorVariable
+) -> TensorVariable:
+    """Return a log density that gives its parameters no gradient, not even NaN, unless `on`."""
+    gated = {
+        parameter: pt.where(on, parameter, disconnected_grad(parameter))
+        for parameter in component.owner.inputs
+        if isinstance(parameter.type, TensorType)
+        and parameter.dtype in pt.type.float_dtypes
+        and not isinstance(parameter, Constant)
+    }
+    return graph_replace(pm.logp(component, value), gated, strict=False)
 
 
 def component_logps(
@@ -141,8 +165,11 @@ def component_logps(
         logps = partial(_gaussian_logps, as_rows(components, value))
     elif parameters := _family_parameters(components):
         logps = partial(_family_logps, components[0].owner, value)
-    else:
+    elif chosen is None or len(components) == 1:
         return choose(each_component(pm.logp, components, value))
+    else:
+        each = (_logp_if(pt.eq(chosen, k).any(), one, value) for k, one in enumerate(components))
+        return choose(pt.stack(pt.broadcast_arrays(*each)))
 
     result = logps(*map(choose, parameters))
     if chosen is not None:

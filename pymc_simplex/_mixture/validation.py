@@ -39,9 +39,7 @@ def check_mixture(w: TensorVariable, components: Components) -> None:
     if w.ndim == 0:
         raise ValueError("w must have one weight for each component, got a scalar")
     if len(components) == 1 and components[0].ndim == components[0].owner.op.ndim_supp:
-        raise ValueError(
-            "comp_dists must be a list, or one distribution with an axis of components"
-        )
+        raise ValueError("comp_dists must list two or more, or be one with an axis of components")
     lengths = _known_lengths(w.shape[-1], component_count(components))
     if len(set(lengths)) > 1:
         raise ValueError("w has {} weights, but comp_dists has {} components".format(*lengths))
@@ -84,6 +82,19 @@ def check_observed(name: str, observed: TensorVariable, mixture: TensorVariable)
             raise ValueError(
                 "the data has {} features, but the components have {}".format(*lengths)
             )
+
+
+def check_columns(names: list[str], model: pm.Model, components: Components) -> None:
+    """Refuse a frame whose columns are those of the components' parameters, in another order."""
+    for rv in set(model.free_RVs).intersection(ancestors(components)):
+        for dim in model.named_vars_to_dims.get(rv.name, ()):
+            expected = [str(label) for label in model.coords.get(dim) or ()]
+            if (
+                names != expected
+                and sorted(names) == sorted(expected)
+                and not all(map(str.isdigit, names))
+            ):
+                raise ValueError(f"the data has columns {names}, but {rv.name!r} has {expected}")
 
 
 def warn_of_tied_starts(model: pm.Model, components: Components) -> None:

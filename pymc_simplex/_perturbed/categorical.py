@@ -38,8 +38,8 @@ class PerturbedCategoricalRV(SymbolicRandomVariable):
         batch = shape[:-1] if rv_size_is_none(size) else tuple(size)
         inputs = [logits, change_dist_size(draws, (*batch, shape[-1])), *noise.tensors]
         stand_ins = [variable.type() for variable in inputs]
-        scores = stand_ins[0] - stand_ins[0].max(-1, keepdims=True) + stand_ins[1]
-        winner = pt.argmax(scores, axis=-1)
+        lead = stand_ins[0] - stand_ins[0].max(-1, keepdims=True)
+        winner = pt.where(pt.isnan(lead).any(-1), -1, pt.argmax(lead + stand_ins[1], axis=-1))
         return cls(stand_ins, [winner], ndim_supp=0, family=noise.family)(*inputs)
 
     def dist_params(self, node: Any) -> list[TensorVariable]:

@@ -13,10 +13,11 @@ from typing import NamedTuple
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.pytensorf import extract_obs_data
 from pytensor.graph import ancestors
 
-from pymc_simplex._summaries.fit import Fit
-from pymc_simplex._summaries.graph import Formula, Values
+from pymc_simplex._summaries.fit import Fit, observed_mixtures
+from pymc_simplex._summaries.graph import Formula, MixtureGraph, Values, mixture_graph
 from pymc_simplex._summaries.mixture import evenly_spread
 
 # No variable of a model can have these names, which stand for the two halves of the mixture.
@@ -60,8 +61,7 @@ class _Laboratory:
         draw = np.unravel_index(fit.mixture.counts.argmax(), fit.shape)
         point = {name: np.asarray(fit.posterior[name].values[draw]) for name in self.names}
         self.point = point | dict(fit.rows.constants)
-        rows = slice(None) if graph.per_row else evenly_spread(len(fit.rows), _PROBE_ROWS)
-        self.arguments = {_LOGPS: [graph.as_value(np.nan_to_num(fit.rows.table[rows]))]}
+        self.arguments: dict[str, list[np.ndarray]] = {}
         self.formulas = {
             variable.name: Formula([variable], self.model, set(self.names) - {variable.name})
             for variable in self.model.deterministics
@@ -69,14 +69,29 @@ class _Laboratory:
         }
         weights = pt.moveaxis(graph.weights, -1, 0)
         self.formulas[_WEIGHTS] = Formula([weights], self.model, self.names)
-        self.formulas[_LOGPS] = Formula(graph.components, self.model, self.names).then(
-            lambda *components: [graph.logps(components, pt.arange(self.size))], graph.value
-        )
+        self.add_densities(graph, fit.rows.table)
+        for rv in observed_mixtures(self.model).values():
+            # Another mixture with the same weights has the same labels.
+            if rv is not graph.rv and rv.owner.inputs[1] is graph.weights:
+                other = mixture_graph(self.model, rv, frozenset(fit.posterior.data_vars))
+                data = extract_obs_data(self.model.rvs_to_values[rv])
+                self.add_densities(
+                    other, data.reshape(-1, data.shape[-1] if other.ndim_supp else 1)
+                )
         self.weight_sources = [n for n in self.upstream(_WEIGHTS) if n not in self.formulas]
         for name, formula in self.formulas.items():
             (self.point[name],) = formula(self.point, *self.arguments.get(name, []))
         if graph.weights.name in point:
             self.axes[graph.weights.name] = graph.weights.ndim - 1
+
+    def add_densities(self, graph: MixtureGraph, table: np.ndarray) -> None:
+        """Watch each component's log density at some rows of a mixture's data."""
+        name = _LOGPS + graph.rv.name
+        rows = slice(None) if graph.per_row else evenly_spread(len(table), _PROBE_ROWS)
+        self.arguments[name] = [graph.as_value(np.nan_to_num(table[rows]))]
+        self.formulas[name] = Formula(graph.components, self.model, self.names).then(
+            lambda *components: [graph.logps(components, pt.arange(self.size))], graph.value
+        )
 
     def is_computable(self, variable: pt.TensorVariable) -> bool:
         others = [self.model[name] for name in self.names if name != variable.name]
@@ -117,7 +132,7 @@ class _Laboratory:
 
     def trace_ancestors(self) -> None:
         """Find the slices and variables that reach one component's density or weight only."""
-        for target in (_LOGPS, _WEIGHTS):
+        for target in (*self.arguments, _WEIGHTS):
             before = self.point[target]
             for name in self.undecided(self.upstream(target)):
                 for axis in self.candidate_axes(name):

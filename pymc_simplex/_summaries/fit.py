@@ -72,10 +72,13 @@ class Fit:
             unchanged = np.array_equal(table, self.rows.table, equal_nan=True)
             coords = self.row_coords if unchanged else np.arange(len(table))
             return Rows(table, self._current_constants()), coords
+        if self._named and isinstance(data, pd.Series) and len(self.features) > 1:
+            data = data.to_frame().T
         if self._named and hasattr(data, "columns"):
-            if absent := [name for name in self.features if name not in list(data.columns)]:
+            labels = {str(label): label for label in data.columns}
+            if absent := [name for name in self.features if name not in labels]:
                 raise ValueError(f"data lacks the columns {absent}")
-            data = data[list(self.features)]  # type: ignore[index]
+            data = data[[labels[name] for name in self.features]]  # type: ignore[index]
         table = self._as_table(data)
         if table.shape[1] != len(self.features):
             raise ValueError(
@@ -145,12 +148,20 @@ def interval_ends(prob: float) -> tuple[float, float]:
     return (1 - prob) / 2, (1 + prob) / 2
 
 
+def observed_mixtures(model: pm.Model) -> dict[str, TensorVariable]:
+    """Return the mixtures that can be summarised, by name."""
+    return {rv.name: rv for rv in model.observed_RVs if isinstance(rv.owner.op, MixtureRV)}
+
+
 def _observed_mixture(model: pm.Model, var_name: str | None) -> TensorVariable:
-    found = {rv.name: rv for rv in model.observed_RVs if isinstance(rv.owner.op, MixtureRV)}
+    found = observed_mixtures(model)
     if var_name in found:
         return found[var_name]
     if not found:
-        raise ValueError("the model has no observed SparseMixture or Mixture")
+        raise ValueError(
+            "the model has no observed SparseMixture or Mixture; one with minibatches, or with "
+            "missing values and components that are not Gaussian, does not count"
+        )
     if var_name is not None or len(found) > 1:
         raise ValueError(f"var_name must be one of the mixtures {list(found)}, got {var_name!r}")
     return next(iter(found.values()))

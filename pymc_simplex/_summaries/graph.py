@@ -8,6 +8,7 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+from pymc.distributions.distribution import SymbolicRandomVariable
 from pytensor.compile import get_mode
 from pytensor.graph import Variable, ancestors
 from pytensor.graph.replace import clone_replace, vectorize_graph
@@ -181,11 +182,20 @@ class MixtureGraph:
         """Tell whether all rows are known to have the same components."""
         if self.gaussian is not None:
             return self.gaussian[0].ndim == 2 and self.gaussian[1].ndim == 3
-        nodes = [component.owner for component in self.components]
-        return all(isinstance(node.op, RandomVariable) for node in nodes) and all(
-            all(parameter.type.broadcastable[: max(0, parameter.ndim - core - (len(nodes) == 1))])
-            for node in nodes
-            for parameter, core in zip(node.op.dist_params(node), node.op.ndims_params, strict=True)
+        own_axes = (len(self.components) == 1) + self.ndim_supp
+        return all(self._is_shared(component, own_axes) for component in self.components)
+
+    def _is_shared(self, variable: TensorVariable, own_axes: int) -> bool:
+        """Tell whether a distribution or parameter is the same along all but its last axes."""
+        op = variable.owner and variable.owner.op
+        if (
+            not isinstance(op, RandomVariable | SymbolicRandomVariable)
+            or variable in self.model.basic_RVs
+        ):
+            return all(variable.type.broadcastable[: max(0, variable.ndim - own_axes)])
+        return op.ndims_params is not None and all(
+            self._is_shared(parameter, own_axes - op.ndim_supp + core)
+            for parameter, core in zip(op.dist_params(variable.owner), op.ndims_params, strict=True)
         )
 
 

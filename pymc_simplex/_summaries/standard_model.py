@@ -29,7 +29,7 @@ def describe_model(
 ) -> None:
     """Record in the tree what `described_model` needs."""
     prior = np.exp(log_count_prior(model["w"]).eval(mode="FAST_COMPILE"))
-    coords = {"row": np.arange(len(frame)), "feature": idata.posterior["feature"].values}
+    coords = {"row": frame.index.to_numpy(), "feature": idata.posterior["feature"].values}
     idata["observed_data"] = xr.Dataset({"y": xr.DataArray(frame.to_numpy(copy=True), coords)})
     idata["constant_data"] = xr.Dataset(
         {"count_prior": ("count", prior)}, {"count": np.arange(1, len(prior) + 1)}

@@ -1,3 +1,4 @@
+import cloudpickle
 import numpy as np
 import pymc as pm
 import pytest
@@ -115,8 +116,10 @@ def test_follows_new_data():
     with pm.Model():
         data, w = pm.Data("data", X), ps.SparseWeights("w", shape=5)
         ps.SparseMixture("y", w, ps.GaussianComponents("c", data, shape=5), observed=data)
+        built_before = ps.GaussianSplitMerge()
         pm.set_data({"data": X[::3]})
-        assert np.median(counts_of(pm.sample(100, chains=1, **QUIET))) == 1
+        for step in None, built_before:
+            assert np.median(counts_of(pm.sample(100, chains=1, step=step, **QUIET))) == 1
 
 
 def test_the_count_prior_may_have_a_random_parameter():
@@ -160,16 +163,24 @@ def test_is_chosen_only_if_nothing_else_depends_on_the_variables(name, use, clai
     with pm.Model() as model:
         mixture()
         use(model[name])
-    competence = ps.GaussianSplitMerge.competence(model["w"], has_grad=True)
-    assert (competence.name == "IDEAL") == claimed
+    assert is_claimed(model) == claimed
+
+
+def test_is_chosen_for_copies_of_a_model():
+    with pm.Model() as model:
+        mixture()
+    with pm.Model() as generative:
+        w = ps.SparseWeights("w", shape=5)
+        ps.SparseMixture("y", w, ps.GaussianComponents("c", X, shape=5), shape=X.shape)
+    assert is_claimed(model.copy())
+    assert is_claimed(cloudpickle.loads(cloudpickle.dumps(model)))
+    assert is_claimed(pm.observe(generative, {"y": X}))
 
 
 def test_is_not_chosen_for_altered_models():
     with pm.Model() as plain:
         mixture()
     assert is_claimed(plain)
-    with plain.copy() as copy:
-        assert is_claimed(copy)
     with pm.do(plain, {"c_rate": np.eye(2)}) as fixed:
         assert not is_claimed(fixed)
     with pm.Model() as doubled:

@@ -1,4 +1,5 @@
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -99,6 +100,15 @@ def test_data_as_users_hold_it(fit, held):
 def test_bad_data_is_refused(fit, data, message):
     with pytest.raises(ValueError, match=message):
         ps.membership(fit.idata, data, model=fit.model)
+
+
+def test_labels_are_matched_by_name_in_a_series_and_when_they_are_numbers():
+    fit = blobs(draws=20)
+    density = partial(ps.predictive_density, model=fit.model)
+    expected = density(fit.idata, [[3.0, 1.0]])["density"]
+    assert_allclose(density(fit.idata, pd.Series({"north": 1, "east": 3}))["density"], expected)
+    fit.idata["posterior"] = fit.idata.posterior.to_dataset().assign_coords(axis=["0", "1"])
+    assert_allclose(density(fit.idata, pd.DataFrame({1: [1], 0: [3]}))["density"], expected)
 
 
 def test_no_rows_and_far_rows(fit):

@@ -141,3 +141,15 @@ def test_chains_are_thinned_to_one_length_and_a_stray_one_is_reported():
             result = ps.relabel(tree(chains=4, w=w)).posterior
     assert result["w"].shape == (3, 10, 2)
     assert (result.attrs["share"], result.attrs["kept"]) == (50 / 80, 30 / 80)
+
+
+def test_a_second_mixture_with_the_same_weights_is_relabelled_too():
+    y = np.repeat([-3.0, 3.0], [6, 4])
+    with pm.Model():
+        w = pm.Dirichlet("w", np.ones(2))
+        ps.SparseMixture("y", w, pm.Normal.dist(pm.Normal("a", shape=2)), observed=y)
+        ps.SparseMixture("z", w, pm.Normal.dist(pm.Normal("b", 0, 30, shape=2)), observed=10 * y)
+        a = np.array([[[-3.0, 3.0], [3.0, -3.0]]])
+        idata = az.from_dict({"posterior": {"w": 0.5 - a / 30, "a": a, "b": 10 * a}})
+        relabelled = ps.relabel(idata, var_name="y")
+    np.testing.assert_array_equal(relabelled.posterior["b"], [[[-30, 30], [-30, 30]]])
