@@ -3,6 +3,7 @@
 from functools import partial
 
 import jax
+import numba
 import numpy as np
 import optax
 import pytensor.tensor as pt
@@ -11,6 +12,8 @@ from timing import best_seconds, print_header, print_row
 
 from pymc_simplex import sparsemax
 
+REPEATS = 1000
+
 
 def by_sorting(x):
     """The textbook algorithm. The sort only finds the support, so no gradient passes through it."""
@@ -18,6 +21,17 @@ def by_sorting(x):
     threshold = ((ordered.cumsum(1) - 1) / pt.arange(1, x.shape[1] + 1)).max(1, keepdims=True)
     on = x > threshold
     return on * (x - ((on * x).sum(1, keepdims=True) - 1) / on.sum(1, keepdims=True))
+
+
+def from_compiled_code(function, x, cotangent):
+    graph = function.vm.jit_fn
+
+    @numba.njit
+    def repeat(x, cotangent):
+        for _ in range(REPEATS):
+            graph(x, cotangent)
+
+    return partial(repeat, x, cotangent)
 
 
 def main():
@@ -50,6 +64,9 @@ def main():
     _, *inputs = next(cases(SHAPES))
     floor = best_seconds({"2x": partial(in_pytensor(lambda x: 2 * x, "NUMBA"), *inputs)})["2x"]
     print(f"\nThe same call for `2 * x` on one row of 10 takes {microseconds(floor)} µs.")
+    inside = best_seconds({n: from_compiled_code(on_host[n], *inputs) for n in ("Numba", "sort")})
+    ours, sort = (f"{1e6 * seconds / REPEATS:.2f} µs" for seconds in inside.values())
+    print(f"Called from compiled code, as nutpie does: {ours}, and {sort} for the sort.")
 
 
 if __name__ == "__main__":

@@ -178,6 +178,13 @@ def test_draws_are_distributed_as_those_of_pm_mixture(family, w):
     assert stats.ks_2samp(*columns, method="asymp").pvalue.min() > 1e-6  # About 300 comparisons.
 
 
+@pytest.mark.filterwarnings("ignore:The RandomType SharedVariables")
+@pytest.mark.parametrize("family", ["normal", "normal, listed", "mvnormal"])
+def test_repeated_draws_under_jax(family):
+    draws = pm.draw(ps.SparseMixture.dist(W, FAMILIES[family][0](), size=4), 3, 0, mode="JAX")
+    assert len(np.unique(draws)) == draws.size
+
+
 def test_only_the_chosen_component_is_drawn():
     function = pm.compile([], ps.SparseMixture.dist(W, pm.Normal.dist(MU)), mode="FAST_COMPILE")
     [normal] = [

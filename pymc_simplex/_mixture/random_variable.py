@@ -4,6 +4,7 @@ from typing import Any
 
 import pytensor.tensor as pt
 from pymc.distributions.mixture import MixtureRV
+from pymc.distributions.shape_utils import change_dist_size
 from pymc.pytensorf import resolve_shapes
 from pytensor.compile import optdb
 from pytensor.graph import Apply, FunctionGraph, Variable
@@ -19,6 +20,11 @@ def _normalised(w: TensorVariable) -> TensorVariable:
     return positive / positive.sum(-1, keepdims=True)
 
 
+def _batch_shape(distribution: TensorVariable) -> tuple[TensorVariable, ...]:
+    batch_ndim = distribution.ndim - distribution.owner.op.ndim_supp
+    return resolve_shapes(tuple(distribution.shape)[:batch_ndim])
+
+
 class SparseMixtureRV(MixtureRV):
     """PyMC's mixture, with inputs `rng, w, *components`, drawn with normalised weights."""
 
@@ -29,7 +35,9 @@ class SparseMixtureRV(MixtureRV):
         cls, w: TensorVariable, *components: TensorVariable, size: Any = None
     ) -> TensorVariable:
         stock = MixtureRV.rv_op(w.astype("float64"), *components, size=size).owner
-        (rng, _, *resized), given = stock.inputs, w.type()
+        rng, given = stock.inputs[0], w.type()
+        # Their sizes refer to the originals, whose idle generators would break JAX's second draw.
+        resized = [change_dist_size(each, _batch_shape(each)) for each in stock.inputs[2:]]
         op = cls(
             inputs=[rng, given, *resized],
             outputs=stock.op.make_node(rng, _normalised(given), *resized).outputs,
@@ -47,7 +55,7 @@ def draw_chosen_components(fgraph: FunctionGraph, node: Apply) -> dict[Variable,
         return None
     if len(fgraph.clients[components]) > 1:
         return None
-    shape = resolve_shapes(tuple(components.shape)[: components.ndim - family.op.ndim_supp])
+    shape = _batch_shape(components)
     next_rng, labels = pt.random.categorical(
         pt.broadcast_to(_normalised(w), shape), rng=rng, return_next_rng=True
     )
