@@ -56,9 +56,10 @@ def draw_chosen_components(fgraph: FunctionGraph, node: Apply) -> dict[Variable,
     if len(fgraph.clients[components]) > 1:
         return None
     shape = _batch_shape(components)
-    next_rng, labels = pt.random.categorical(
-        pt.broadcast_to(_normalised(w), shape), rng=rng, return_next_rng=True
-    )
+    # Inverting the CDF here is several times faster than PyTensor's categorical.
+    next_rng, uniforms = pt.random.uniform(size=shape[:-1], rng=rng, return_next_rng=True)
+    cdf = _normalised(w).cumsum(-1)
+    labels = (uniforms[..., None] >= cdf / cdf[..., -1:]).sum(-1)
 
     def of_each_row(parameter: TensorVariable, core_ndim: int) -> TensorVariable:
         axis = -core_ndim - 1
