@@ -8,49 +8,61 @@ import pandas as pd
 from pytensor.graph import Variable
 
 
-def float_array(data: Any) -> np.ndarray:
-    """Convert a list, array or frame to float64, with NaN for whatever is masked or null."""
-    if isinstance(data, pd.DataFrame | pd.Series):
-        data = data.to_numpy(float, na_value=np.nan)
-    return np.ma.filled(np.ma.asarray(data, dtype=float), np.nan)
-
-
 @dataclass(frozen=True)
 class Table:
-    """Rows by columns, with NaN in the missing cells."""
+    """Rows by columns, with NaN in the missing cells, and a data frame's column labels."""
 
     values: np.ndarray
-    names: list[str] | None
+    labels: list[Any] | None
     is_vector: bool
+
+    @property
+    def names(self) -> list[str] | None:
+        return None if self.labels is None else list(map(str, self.labels))
 
     def describe(self, column: int) -> str:
         """Name a column in an error message."""
-        return f"column {self.names[column]!r}" if self.names else f"column {column}"
+        return _describe(self.labels, column)
 
 
 def read_numbers(data: Any) -> Table:
-    """Convert an array, a masked array, a list, a data frame or `pm.Data`."""
-    if isinstance(data, Variable):
-        data = data.eval(mode="FAST_COMPILE")
-    names = [str(name) for name in data.columns] if hasattr(data, "columns") else None
-    cells = np.ma.asarray(data if isinstance(data, np.ndarray) else np.asarray(data))
-    if cells.ndim not in (1, 2):
-        raise ValueError(f"data must have shape (rows,) or (rows, features), got {cells.shape}")
-    grid = cells[:, None] if cells.ndim == 1 else cells
-    table = Table(np.full(grid.shape, np.nan), names, cells.ndim == 1)
-    for j, column in enumerate(grid.data.T):
-        known = ~(np.ma.getmaskarray(grid[:, j]) | pd.isna(column))
-        table.values[known, j] = _as_floats(column[known], table.describe(j))
+    """Read a vector or a table of finite or missing numbers, which may also be `pm.Data`."""
+    values = float_array(data.eval(mode="FAST_COMPILE") if isinstance(data, Variable) else data)
+    if values.ndim not in (1, 2):
+        raise ValueError(f"data must have shape (rows,) or (rows, features), got {values.shape}")
+    table = Table(values[:, None] if values.ndim == 1 else values, _labels(data), values.ndim == 1)
+    if (infinite := np.isinf(table.values).any(axis=0)).any():
+        column = table.describe(int(infinite.argmax()))
+        raise ValueError(f"{column} has infinite values; use NaN for a missing value")
     return table
+
+
+def float_array(data: Any) -> np.ndarray:
+    """Copy a list, array or frame of any shape to float64, with NaN for what is masked or null."""
+    labels = _labels(data)
+    cells = np.ma.asarray(data if labels is None else np.asarray(data))
+    if cells.dtype.kind in "biuf":
+        return np.ma.filled(cells.astype("float64"), np.nan)
+    values = np.full(cells.shape, np.nan)
+    for j in range(cells.shape[-1] if cells.ndim > 1 else 1):
+        column = np.s_[..., j] if cells.ndim > 1 else ...
+        known = ~(np.ma.getmaskarray(cells)[column] | pd.isna(cells.data[column]))
+        values[column][known] = _as_floats(cells.data[column][known], _describe(labels, j))
+    return values
+
+
+def _labels(data: Any) -> list[Any] | None:
+    return list(data.columns) if hasattr(data, "columns") else None
+
+
+def _describe(labels: list[Any] | None, column: int) -> str:
+    return f"column {labels[column] if labels else column!r}"
 
 
 def _as_floats(column: np.ndarray, description: str) -> np.ndarray:
     if column.dtype.kind in "cmM":
         raise ValueError(f"{description} has dtype {column.dtype}; convert it to real numbers")
     try:
-        numbers = column.astype("float64")
+        return column.astype("float64")
     except (TypeError, ValueError) as error:
         raise ValueError(f"{description} is not numeric ({error}); drop or encode it") from error
-    if np.isinf(numbers).any():
-        raise ValueError(f"{description} has infinite values; use NaN for a missing value")
-    return numbers

@@ -28,7 +28,7 @@ from pymc_simplex._summaries.count import (
 )
 from pymc_simplex._summaries.fit import Fit
 from pymc_simplex._summaries.labelling import Labelling
-from pymc_simplex._summaries.mixture import GaussianMixture, Rows, evenly_spread
+from pymc_simplex._summaries.mixture import DataRows, GaussianDraws
 from pymc_simplex._summaries.standard_model import describe_model, standard_model
 
 _CHAINS = 4
@@ -122,11 +122,14 @@ class SparseGaussianMixture(DensityMixin, BaseEstimator):
         check_scalar(self.n_draws, "n_draws", numbers.Integral, min_val=_CHAINS)
         check_scalar(self.max_rounds, "max_rounds", numbers.Integral, min_val=1)
         values = self._read(X, reset=True)
-        frame = pd.DataFrame(values, columns=getattr(self, "feature_names_in_", None))
+        # Sorted rows make even the Monte Carlo error independent of the order that they came in.
+        in_order = values[np.lexsort(values.T[::-1])]
+        data = pd.DataFrame(in_order, columns=X.columns) if hasattr(X, "columns") else in_order
+        model = standard_model(data, self.n_components, self.count_prior, self.covariance_type)
         # Results then line up with the user's rows. Other kinds of index would not go into netCDF.
-        if isinstance(X, pd.DataFrame) and X.index.inferred_type in ("integer", "string"):
-            frame.index = pd.Index(X.index.tolist())
-        fit, counts = self._sample_until_converged(frame)
+        has_index = isinstance(X, pd.DataFrame) and X.index.inferred_type in ("integer", "string")
+        frame = pd.DataFrame(values, X.index.tolist() if has_index else None)  # type: ignore[union-attr]
+        fit, counts = self._sample_until_converged(model, frame)
         if self.n_components > 1 and (problem := cap_problem(counts)):
             warnings.warn(f"{problem} Raise n_components.", CountWarning, stacklevel=2)
         self.count_posterior_ = counts["probability"].sel(kind="on").to_series()
@@ -150,7 +153,7 @@ class SparseGaussianMixture(DensityMixin, BaseEstimator):
     def score_samples(self, X: ArrayLike) -> np.ndarray:
         """Return each row's log predictive density, averaged over the draws of every count."""
         check_is_fitted(self, "labels_")
-        return self._mixture.log_mean_density(Rows(self._read(X)))
+        return self._mixture.log_mean_density(DataRows(self._read(X)))
 
     def score(self, X: ArrayLike, y: None = None) -> float:
         """Return the mean of `score_samples`."""
@@ -183,10 +186,9 @@ class SparseGaussianMixture(DensityMixin, BaseEstimator):
         options = {"ensure_all_finite": False, "ensure_min_samples": 2 if reset else 1}
         return read_numbers(validate_data(self, X, reset=reset, dtype=float, **options)).values
 
-    def _sample_until_converged(self, frame: pd.DataFrame) -> tuple[Fit, xr.Dataset]:
-        # Sorted rows make even the Monte Carlo error independent of the order that they came in.
-        in_order = frame.sort_values(list(frame.columns))
-        model = standard_model(in_order, self.n_components, self.count_prior, self.covariance_type)
+    def _sample_until_converged(
+        self, model: pm.Model, frame: pd.DataFrame
+    ) -> tuple[Fit, xr.Dataset]:
         model = freeze_model(model)  # Every chain and round then shares what is compiled.
         rng = check_random_state(self.random_state)
         step, starts = GaussianSplitMerge(model=model), None
@@ -235,12 +237,12 @@ class SparseGaussianMixture(DensityMixin, BaseEstimator):
 
     def _keep_clusters(self, fit: Fit) -> None:
         """Keep the components that are on, in the order of the clusters, and their means."""
-        assert isinstance(fit.mixture, GaussianMixture)
+        assert isinstance(fit.mixture, GaussianDraws)
         labelling = Labelling(fit.mixture, fit.rows)
-        draws = np.arange(len(fit.mixture.counts))
+        draws = np.arange(fit.size)
         components = labelling.components(draws)
         on = draws[:, None], components
-        self._mixture = GaussianMixture(
+        self._mixture = GaussianDraws(
             np.where(components >= 0, fit.mixture.weights[on], 0),
             fit.mixture.means[on],
             fit.mixture.covariances[on],
@@ -255,14 +257,13 @@ class SparseGaussianMixture(DensityMixin, BaseEstimator):
 
     def _membership(self, values: np.ndarray) -> np.ndarray:
         clusters = np.tile(np.arange(self.n_clusters_), (len(self._modal_draws), 1))
-        return self._mixture.mean_probabilities(Rows(values), self._modal_draws, clusters).T
+        return self._mixture.mean_probabilities(DataRows(values), self._modal_draws, clusters).T
 
 
 def _likelihood_problem(fit: Fit) -> str:
     """Notice chains that agree on the count but have found different clusters."""
-    chains, length = fit.shape
-    steps = evenly_spread(length, _LIKELIHOOD_DRAWS // chains)
-    draws = (length * np.arange(chains)[:, None] + steps).ravel()
+    chains = len(fit.chains)
+    draws = fit.thinned(_LIKELIHOOD_DRAWS // chains).ravel()
     log_likelihood = np.zeros(len(draws))
     for tile in fit.mixture.tiles(fit.rows, draws, fit.mixture.components_on(draws)):
         log_likelihood[tile.draws] += tile.log_density.sum(axis=1)

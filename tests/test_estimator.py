@@ -132,6 +132,7 @@ def test_covariances_agree_with_scikit_learn(covariance_type):
     theirs = GaussianMixture(3, covariance_type=covariance_type, means_init=CENTRES).fit(X)
     assert ours.covariances_.shape == theirs.covariances_.shape
     assert_allclose(ours.covariances_, theirs.covariances_, atol=0.05)
+    assert_allclose(ps.membership(ours.idata_, FRAME), ours.predict_proba(X), atol=1e-12)
     relabelled = ps.relabel(ours.idata_).posterior["c_covariance"]
     assert_allclose(relabelled.mean(("chain", "draw")), ours.covariances_, atol=THINNING)
 
@@ -173,6 +174,13 @@ def test_unconverged_chains_go_on_from_where_they_were_and_then_warn(monkeypatch
         (FRAME.assign(ratio=np.inf), "column 'ratio' has infinite"),
         ([[0.0, 1.0], [1.0, -np.inf]], "column 1 has infinite"),
         (FRAME.assign(year=2007), "column 'year' is constant"),
+        (pd.DataFrame({2019: X[:, 0], 0: 1.0, 1: X[:, 1]}), "column 0 is constant"),
+        (
+            pd.DataFrame({7: X[:, 0], 3: X[:, 1], 5: -X[:, 0]}),
+            "column 7 and column 5 are collinear",
+        ),
+        (pd.DataFrame({7: X[:, 0], 3: np.inf}), "column 3 has infinite"),
+        (np.c_[X, np.ones(len(X))], "column 2 is constant"),
         (FRAME[:1], "1 sample.* minimum of 2"),
     ],
 )
@@ -181,7 +189,9 @@ def test_bad_data_is_refused_by_name(data, message):
         quick().fit(data)
 
 
-def test_summaries_keep_the_index_of_a_frame():
-    X = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 2)), index=range(90, 0, -3))
+def test_summaries_keep_the_labels_of_a_frame():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 2)), range(90, 0, -3), [2020, 2019])
     mixture = ps.SparseGaussianMixture(random_state=0).fit(X)
     assert ps.point_partition(mixture.idata_)["label"].to_pandas().index.tolist() == list(X.index)
+    density = ps.predictive_density(mixture.idata_, X[[2019, 2020]])
+    assert_allclose(density["log_density"], mixture.score_samples(X))

@@ -50,12 +50,16 @@ def of_type(ax, kind):
     return [artist for artist in ax.collections if isinstance(artist, kind)]
 
 
-def areas_by_colour(ax):
-    areas = {}
-    for bar in ax.patches:
-        key = to_hex(bar.get_facecolor())
-        areas[key] = areas.get(key, 0) + bar.get_width() * bar.get_height()
-    return areas
+def histogram_outlines(ax, clusters):
+    return {
+        to_hex(layer.get_facecolor()): layer.get_paths()[0].vertices.T
+        for layer in ax.collections[:clusters]
+    }
+
+
+def areas_by_colour(ax, clusters):
+    outlines = histogram_outlines(ax, clusters)
+    return {colour: abs(np.trapezoid(y, x)) for colour, (x, y) in outlines.items()}
 
 
 def legend_texts(ax):
@@ -121,13 +125,15 @@ def test_pairs_show_each_pair_once():
     y = np.random.default_rng(0).normal(size=(9, 3))
     idata, model = fixed_mixture([1.0], y, lambda mu: pm.MvNormal.dist(mu, np.eye(3)), mu=[[0] * 3])
     grid = ps.plot_pairs(idata, [2, 0, 1], model=model)
-    assert_array_equal([[ax.get_visible() for ax in row] for row in grid], np.tri(3))
+    assert_array_equal([[ax is not None for ax in row] for row in grid], np.tri(3))
     for (i, j), columns in {(1, 0): [2, 0], (2, 0): [2, 1], (2, 1): [0, 1]}.items():
         assert_array_equal(grid[i, j].collections[0].get_offsets(), y[:, columns])
         assert len(grid[i, j].lines) == 1
+    assert grid[1, 0].get_xlim() == grid[0, 0].get_xlim()
+    assert grid[2, 1].get_ylim() == grid[2, 0].get_ylim() != grid[2, 2].get_ylim()
     assert [ax.get_xlabel() for ax in grid[-1]] == ["Feature 2", "Feature 0", "Feature 1"]
     assert [ax.get_ylabel() for ax in grid[:, 0]] == ["", "Feature 0", "Feature 1"]
-    assert areas_by_colour(grid[1, 1]) == pytest.approx({COLOURS[0]: 1})
+    assert areas_by_colour(grid[1, 1], 1) == pytest.approx({COLOURS[0]: 1})
 
 
 def test_count_against_its_prior(fit):
@@ -144,11 +150,11 @@ def test_marginal_density_band_and_histogram(fit):
     spread = np.sqrt(fit.cov[..., 1, 1])
     draws = (fit.w * stats.norm.pdf(grid[:, None, None], fit.mean[..., 1], spread)).sum(axis=-1)
     assert_allclose(mean, draws.mean(axis=1))
-    outline = ax.collections[0].get_paths()[0].vertices
+    outline = ax.collections[-1].get_paths()[0].vertices
     assert_allclose(
         np.unique(outline[outline[:, 0] == grid[200], 1]), np.quantile(draws[200], [0.25, 0.75])
     )
-    assert areas_by_colour(ax) == pytest.approx(
+    assert areas_by_colour(ax, 3) == pytest.approx(
         dict(zip(COLOURS, fit.shares.mean(axis=0), strict=True))
     )
     assert ax.get_xlabel() == "north"
@@ -161,7 +167,7 @@ def test_counts_get_a_mass_function_on_whole_numbers():
     grid, mass = ax.lines[0].get_data()
     assert_array_equal(grid, np.arange(-1, 14))
     assert_allclose(mass, 0.7 * stats.poisson.pmf(grid, 1) + 0.3 * stats.poisson.pmf(grid, 10))
-    assert {(bar.get_x() % 1, bar.get_width()) for bar in ax.patches} == {(0.5, 1)}
+    assert_array_equal(np.unique(histogram_outlines(ax, 2)[COLOURS[0]][0]), np.arange(-0.5, 13))
 
 
 def test_regressions_have_no_one_density():
@@ -173,8 +179,8 @@ def test_regressions_have_no_one_density():
 
 def test_rounded_data_fill_their_bins_evenly():
     idata, model = fixed_mixture([1.0], np.arange(100) / 10, pm.Normal.dist, mu=[5])
-    heights = [bar.get_height() for bar in ps.plot_density(idata, model=model).patches]
-    assert_allclose(heights, 0.1)
+    _, heights = histogram_outlines(ps.plot_density(idata, model=model), 1)[COLOURS[0]]
+    assert_allclose(heights[heights != 0], 0.1)
 
 
 def test_coclustering_is_sorted_into_blocks():
@@ -185,6 +191,8 @@ def test_coclustering_is_sorted_into_blocks():
     expected = np.outer(left, left) + np.outer(1 - left, 1 - left)
     np.fill_diagonal(expected, 1)
     assert_allclose(ax.images[0].get_array(), expected)
+    matrix = ps.coclustering(idata, model=model)
+    assert_allclose(matrix.values[np.ix_(matrix["order"], matrix["order"])], expected)
     strip = [(bar.get_width(), to_hex(bar.get_facecolor())) for bar in ax.containers[0]]
     assert strip == [(4, COLOURS[0]), (3, COLOURS[1])]
     assert ps.plot_coclustering(idata, 5, model=model).images[0].get_array().shape == (5, 5)
@@ -228,6 +236,7 @@ def test_many_clusters_stay_distinct():
         (ps.plot_clusters, {"features": [0, 1, 0]}, "one or two, got 3"),
         (ps.plot_clusters, {"features": [0], "ellipses": True}, "need two features"),
         (ps.plot_pairs, {"features": [0]}, "2 to 20 features, got 1"),
+        (ps.plot_pairs, {"prob": 0}, "between 0 and 1"),
         (ps.plot_density, {"feature": 2}, "no feature 2"),
         (ps.plot_density, {"prob": 89}, "between 0 and 1"),
     ],

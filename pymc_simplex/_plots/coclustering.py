@@ -55,13 +55,18 @@ def plot_coclustering(
     '3 rows, by likeliest cluster'
     """
     matrix = coclustering(idata, rows, count=count, model=model, var_name=var_name)
-    order, size = _order(matrix), matrix.sizes["row"]
+    order, size = matrix["order"].values, matrix.sizes["row"]
     clusters, lengths = np.unique(matrix["cluster"], return_counts=True)
     starts = lengths.cumsum() - lengths
 
     ax = style.axes_or_new(ax, 5.2, 4.3)
     image = ax.imshow(
-        matrix.values[np.ix_(order, order)], "Greys", vmin=0, vmax=1, extent=(0, size, size, 0)
+        matrix.values[np.ix_(order, order)],
+        "Greys",
+        vmin=0,
+        vmax=1,
+        extent=(0, size, size, 0),
+        interpolation_stage="data",  # Averaging probabilities is quicker than averaging colours.
     )
     strip, colours = _STRIP * size, [style.colour(cluster) for cluster in clusters]
     ax.bar(starts, strip, lengths, size + strip / 2, align="edge", color=colours, linewidth=0)
@@ -76,19 +81,3 @@ def plot_coclustering(
     if legend:
         ax.figure.colorbar(image, ax=ax, shrink=0.8, label="Probability of sharing a component")
     return ax
-
-
-def _order(matrix: xr.DataArray) -> np.ndarray:
-    """Sort by cluster, then along the direction in which the cluster's rows differ most."""
-    place = np.zeros(matrix.sizes["row"])
-    for cluster in np.unique(matrix["cluster"]):
-        members = matrix["cluster"].values == cluster
-        block = matrix.values[members]
-        block = block - block.mean(axis=0)
-        # A power iteration, which keeps the sure rows first if that is all there is to see.
-        direction = -matrix["confidence"].values[members]
-        for _ in range(10):
-            direction = block @ (direction @ block)
-            direction /= abs(direction).max() or 1
-        place[members] = direction
-    return np.lexsort((place, matrix["cluster"].values))

@@ -5,15 +5,16 @@ from typing import Literal
 
 import numpy as np
 import pymc as pm
-import seaborn as sns
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
 from pymc_simplex._plots import style
 from pymc_simplex._plots.features import feature_label, feature_positions
-from pymc_simplex._summaries import fitted_rows, membership, predictive_density
+from pymc_simplex._summaries.density import density_at
 from pymc_simplex._summaries.fit import Fit
+from pymc_simplex._summaries.labelling import Labelling
+from pymc_simplex._summaries.mixture import DataRows
 
 _GRID_POINTS, _MOST_BINS = 400, 80
 _OPACITY = 0.6
@@ -59,18 +60,17 @@ def plot_density(
     ...     ps.plot_density(idata, prob=0.95).get_xlabel()
     'y'
     """
-    rows = fitted_rows(idata, model=model, var_name=var_name)
-    (position,) = feature_positions(rows, [feature])
-    values = rows.values[:, position]
-    graph = Fit(idata, model, var_name).graph
-    if graph.per_row:
+    fit = Fit(idata, model, var_name)
+    (position,) = feature_positions(fit, [feature])
+    values = fit.rows.values[:, position]
+    if fit.graph.per_row:
         raise ValueError("the weights or components differ by row, so there is no one density")
-    discrete = graph.rv.dtype.startswith("int")
+    discrete = fit.graph.rv.dtype.startswith("int")
     grid = _grid(values, discrete)
-    points = np.full((len(grid), rows.sizes["feature"]), np.nan)
+    points = np.full((len(grid), len(fit.features)), np.nan)
     points[:, position] = grid
-    curve = predictive_density(idata, points, prob=prob, model=model, var_name=var_name)
-    shares = membership(idata, rows.values, count=count, model=model, var_name=var_name).values
+    curve = density_at(fit.mixture, DataRows(points, fit.rows.constants), prob)
+    shares = Labelling(fit.mixture, fit.rows, count).membership(fit.rows).T
 
     ax = style.axes_or_new(ax, 7, 3.4)
     draw_histogram(ax, values, shares, discrete)
@@ -83,7 +83,7 @@ def plot_density(
     line.set_drawstyle("steps-mid" if discrete else "default")
     ax.margins(x=0)
     ax.autoscale_view()
-    style.label_axes(ax, feature_label(rows, position), "Probability" if discrete else "Density")
+    style.label_axes(ax, feature_label(fit, position), "Probability" if discrete else "Density")
     if legend:
         patches = [
             Patch(color=style.colour(k), alpha=_OPACITY, linewidth=0, label=f"Cluster {k}")
@@ -109,24 +109,14 @@ def draw_histogram(
     known = ~np.isnan(values) & ~np.isnan(shares).any(axis=1)
     values, shares = values[known], shares[known]
     edges = _bin_edges(values, discrete)
-    clusters = range(shares.shape[1])
-    # Binned here, so that seaborn is handed bins x clusters and not rows x clusters.
-    masses = [np.histogram(values, edges, weights=column)[0] for column in shares.T]
-    sns.histplot(
-        x=np.tile((edges[1:] + edges[:-1]) / 2, len(clusters)),
-        weights=np.concatenate(masses),
-        hue=np.repeat(clusters, len(edges) - 1),
-        palette={k: style.colour(k) for k in clusters},
-        bins=edges.tolist(),
-        stat="density",
-        multiple="stack",
-        alpha=_OPACITY,
-        linewidth=0,
-        legend=False,
-        ax=ax,
+    masses = np.array([np.histogram(values, edges, weights=column)[0] for column in shares.T])
+    # One outline for each cluster, which Matplotlib builds far faster than a bar for each bin.
+    heights = np.repeat(masses / masses.sum() / np.diff(edges), 2, axis=1)
+    colours = list(map(style.colour, range(len(masses))))
+    # The small clusters go at the bottom, where their shape can be read.
+    ax.stackplot(
+        np.repeat(edges, 2)[1:-1], heights[::-1], colors=colours[::-1], alpha=_OPACITY, linewidth=0
     )
-    for bar in ax.patches:
-        bar.sticky_edges.x.clear()  # or the axis would end at the last bar, and crop what shares it
 
 
 def _bin_edges(values: np.ndarray, discrete: bool) -> np.ndarray:

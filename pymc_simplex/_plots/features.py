@@ -3,12 +3,12 @@
 from collections.abc import Hashable, Sequence
 from numbers import Integral
 
-import xarray as xr
+from pymc_simplex._summaries.fit import Fit
 
 
-def feature_positions(rows: xr.DataArray, wanted: Sequence[Hashable] | str | None) -> list[int]:
+def feature_positions(fit: Fit, wanted: Sequence[Hashable] | str | None) -> list[int]:
     """Find columns by name or by position. None stands for all."""
-    names = rows["feature"].values.tolist()
+    names = fit.features
     if wanted is None:
         return list(range(len(names)))
 
@@ -22,6 +22,6 @@ def feature_positions(rows: xr.DataArray, wanted: Sequence[Hashable] | str | Non
     return [find(feature) for feature in ([wanted] if isinstance(wanted, str) else wanted)]
 
 
-def feature_label(rows: xr.DataArray, position: int) -> str:
-    name = rows["feature"].values.tolist()[position]
+def feature_label(fit: Fit, position: int) -> str:
+    name = fit.features[position]
     return name if isinstance(name, str) else f"Feature {name}"

@@ -1,6 +1,7 @@
 """The rows as points, coloured by cluster."""
 
 from collections.abc import Hashable, Sequence
+from itertools import combinations_with_replacement
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -15,9 +16,11 @@ from matplotlib.patheffects import withStroke
 from pymc_simplex._plots import style
 from pymc_simplex._plots.density import draw_histogram
 from pymc_simplex._plots.features import feature_label, feature_positions
-from pymc_simplex._summaries import cluster_table, fitted_rows, membership
+from pymc_simplex._summaries.fit import Fit, check_prob
+from pymc_simplex._summaries.labelling import Labelling
+from pymc_simplex._summaries.table import cluster_moments
 
-MOST_PAIRED_FEATURES = 20
+_MOST_PAIRED_FEATURES = 20
 _MOST_VECTOR_POINTS = 5_000
 
 
@@ -65,29 +68,27 @@ def plot_clusters(
     ...     ps.plot_clusters(idata, [1, 0], ellipses=True).get_xlabel()
     'Feature 1'
     """
-    rows = fitted_rows(idata, model=model, var_name=var_name)
-    positions = feature_positions(rows, features)[: 2 if features is None else None]
+    fit = Fit(idata, model, var_name)
+    positions = feature_positions(fit, features)[: 2 if features is None else None]
     if len(positions) not in (1, 2):
         raise ValueError(
             f"features must be one or two, got {len(positions)}; plot_pairs takes more"
         )
     if ellipses and len(positions) == 1:
         raise ValueError("ellipses need two features; plot_density shows the clusters along one")
-    shares = membership(idata, rows.values, count=count, model=model, var_name=var_name).values
-    table = None
-    if ellipses:
-        table = cluster_table(idata, prob=prob, count=count, model=model, var_name=var_name)
+    labelling = Labelling(fit.mixture, fit.rows, count)
+    shares = labelling.membership(fit.rows).T
+    ellipsoids = _ellipsoids(fit, labelling, prob) if ellipses else []
 
     ax = style.axes_or_new(ax, 6, 4.2)
-    columns = list(rows.values.T[positions])
-    labels = [feature_label(rows, position) for position in positions]
+    columns = list(fit.rows.values.T[positions])
+    labels = [feature_label(fit, position) for position in positions]
     if len(positions) == 1:
         columns.append(shares.max(axis=1))
         labels.append("Confidence")
         ax.update_datalim([(0, 0.5), (0, 1)], updatex=False)
     _draw_points(ax, columns[0], columns[1], shares, largest=22)
-    if table is not None:
-        _draw_ellipses(ax, table, positions)
+    _draw_ellipses(ax, ellipsoids, positions)
     style.label_axes(ax, *labels)
     if legend:
         style.add_legend(ax, _legend_entries(shares.shape[1]))
@@ -119,7 +120,7 @@ def plot_pairs(
     Returns
     -------
     ndarray of Axes
-        A square grid in a new figure. The axes above the diagonal are hidden.
+        A square grid in a new figure, with None above the diagonal.
 
     Examples
     --------
@@ -131,37 +132,31 @@ def plot_pairs(
     ...     ps.plot_pairs(idata).shape
     (2, 2)
     """
-    rows = fitted_rows(idata, model=model, var_name=var_name)
-    positions = feature_positions(rows, features)
+    fit = Fit(idata, model, var_name)
+    positions = feature_positions(fit, features)
     size = len(positions)
-    if not 2 <= size <= MOST_PAIRED_FEATURES:
+    if not 2 <= size <= _MOST_PAIRED_FEATURES:
         raise ValueError(
-            f"a pairs view takes 2 to {MOST_PAIRED_FEATURES} features, got {size}; choose them "
+            f"a pairs view takes 2 to {_MOST_PAIRED_FEATURES} features, got {size}; choose them "
             "with features=, or use plot_density for one"
         )
-    shares = membership(idata, rows.values, count=count, model=model, var_name=var_name).values
-    table = None
-    if ellipses:
-        table = cluster_table(idata, prob=prob, count=count, model=model, var_name=var_name)
+    labelling = Labelling(fit.mixture, fit.rows, count)
+    shares = labelling.membership(fit.rows).T
+    ellipsoids = _ellipsoids(fit, labelling, prob) if ellipses else []
 
     side = max(5, 1.8 * size)
-    figure, grid = plt.subplots(
-        size, size, figsize=(side, side), sharex="col", layout="constrained"
-    )
-    for (i, j), ax in np.ndenumerate(grid):
-        x, y = rows.values[:, positions[j]], rows.values[:, positions[i]]
-        if j > i:
-            ax.set_visible(False)
-            continue
+    figure = plt.figure(figsize=(side, side), layout="constrained")
+    cells, grid = figure.add_gridspec(size, size), np.full((size, size), None)
+    for j, i in combinations_with_replacement(range(size), 2):
+        x, y = fit.rows.values[:, positions[j]], fit.rows.values[:, positions[i]]
+        sharey = grid[i, 0] if j < i else None
+        ax = grid[i, j] = figure.add_subplot(cells[i, j], sharex=grid[j, j], sharey=sharey)
         if j == i:
             draw_histogram(ax, x, shares)
         else:
-            if j > 0:
-                ax.sharey(grid[i, 0])
             _draw_points(ax, x, y, shares, largest=9)
-            if table is not None:
-                _draw_ellipses(ax, table, [positions[j], positions[i]])
-        style.label_axes(ax, feature_label(rows, positions[j]), feature_label(rows, positions[i]))
+            _draw_ellipses(ax, ellipsoids, [positions[j], positions[i]])
+        style.label_axes(ax, feature_label(fit, positions[j]), feature_label(fit, positions[i]))
         ax.locator_params(nbins=3)
         ax.label_outer()
         if j == i:
@@ -202,17 +197,23 @@ def _draw_points(
                 ax.collections[-1].set_alpha(opacity[on])
 
 
-def _draw_ellipses(ax: Axes, table: xr.Dataset, positions: list[int]) -> None:
-    radius = np.sqrt(-2 * np.log1p(-table.attrs["prob"]))
+def _ellipsoids(fit: Fit, labelling: Labelling, prob: float) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Give each cluster's centre, and its covariance scaled so that a unit ellipse holds `prob`."""
+    check_prob(prob)
+    centres, covariances = (draws.mean(axis=0) for draws in cluster_moments(fit, labelling))
+    return list(zip(centres, -2 * np.log1p(-prob) * covariances, strict=True))[: labelling.count]
+
+
+def _draw_ellipses(
+    ax: Axes, ellipsoids: list[tuple[np.ndarray, np.ndarray]], pair: list[int]
+) -> None:
     halo = withStroke(linewidth=2.4, foreground="white")  # shows the line inside a dense cloud
     angles = np.linspace(0, 2 * np.pi, 129)
-    pair = table.isel(feature=positions, other_feature=positions)
-    centres, covariances = pair["location"].sel(stat="mean").values, pair["covariance"].values
-    for cluster, (centre, covariance) in enumerate(zip(centres, covariances, strict=True)):
+    for cluster, (centre, covariance) in enumerate(ellipsoids):
         # Two cosines whose phase differs by arccos(correlation): no eigenvectors, so any units do.
-        spread = np.sqrt(covariance.diagonal())
-        correlation = np.clip(covariance[0, 1] / (spread.prod() or 1), -1, 1)
-        outline = centre + radius * spread * np.cos(angles[:, None] + [0, np.arccos(correlation)])
+        spread = np.sqrt(covariance[pair, pair])
+        correlation = np.clip(covariance[*pair] / (spread.prod() or 1), -1, 1)
+        outline = centre[pair] + spread * np.cos(angles[:, None] + [0, np.arccos(correlation)])
         ax.plot(*outline.T, color=style.colour(cluster), linewidth=1.2, path_effects=[halo])
 
 

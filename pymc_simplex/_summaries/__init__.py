@@ -1,11 +1,11 @@
 """From draws with switching labels to clusters."""
 
+from pymc_simplex._summaries.assignments import membership, sample_assignments
 from pymc_simplex._summaries.count import CountWarning, count_summary
 from pymc_simplex._summaries.density import predictive_density
-from pymc_simplex._summaries.fit import fitted_rows
+from pymc_simplex._summaries.pairs import coclustering
 from pymc_simplex._summaries.partition import point_partition
 from pymc_simplex._summaries.relabelling import relabel
-from pymc_simplex._summaries.rows import coclustering, membership, sample_assignments
 from pymc_simplex._summaries.table import cluster_table, cluster_weights
 
 __all__ = [
@@ -14,7 +14,6 @@ __all__ = [
     "cluster_weights",
     "coclustering",
     "count_summary",
-    "fitted_rows",
     "membership",
     "point_partition",
     "predictive_density",

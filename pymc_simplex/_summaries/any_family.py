@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from pymc_simplex._summaries.graph import MixtureGraph, Values
-from pymc_simplex._summaries.mixture import Mixture, Rows, Tile, sweep
+from pymc_simplex._summaries.mixture import DataRows, MixtureDraws, Tile, sweep
 
 
-class GraphMixture(Mixture):
+class GraphDraws(MixtureDraws):
     """A mixture whose log terms come from a compiled function, one draw at a time."""
 
-    def __init__(self, graph: MixtureGraph, posterior: Values, size: int, fitted: Rows) -> None:
+    def __init__(self, graph: MixtureGraph, posterior: Values, size: int, fitted: DataRows) -> None:
         self._graph, self._posterior = graph, posterior
         self._fitted_constants = fitted.constants
         if graph.weights_per_row:
@@ -21,7 +21,7 @@ class GraphMixture(Mixture):
             (weights,) = graph.mean_weights.at_every_draw(posterior, fitted.constants)
         super().__init__(np.broadcast_to(weights, (size, weights.shape[1])))
 
-    def tiles(self, rows: Rows, draws: np.ndarray, components: np.ndarray) -> Iterator[Tile]:
+    def tiles(self, rows: DataRows, draws: np.ndarray, components: np.ndarray) -> Iterator[Tile]:
         if len(rows) == 0:
             return
         table, picks = self._to_evaluate(rows)
@@ -51,7 +51,7 @@ class GraphMixture(Mixture):
 
         yield from sweep(fill, slice(None), len(rows), draws, components)
 
-    def _check_row_count(self, rows: Rows, value: np.ndarray) -> None:
+    def _check_row_count(self, rows: DataRows, value: np.ndarray) -> None:
         try:
             self._graph.log_terms(False)(self._point(0, rows), value, np.arange(1))
         except (ValueError, AssertionError) as error:
@@ -60,10 +60,10 @@ class GraphMixture(Mixture):
                 "rows; use pm.set_data to give them the new rows' predictors"
             ) from error
 
-    def _point(self, draw: int, rows: Rows) -> Values:
+    def _point(self, draw: int, rows: DataRows) -> Values:
         return {name: draws[draw] for name, draws in self._posterior.items()} | dict(rows.constants)
 
-    def _to_evaluate(self, rows: Rows) -> tuple[np.ndarray, np.ndarray | slice]:
+    def _to_evaluate(self, rows: DataRows) -> tuple[np.ndarray, np.ndarray | slice]:
         """Return the table to evaluate, and where to find `rows` in it."""
         if self._graph.per_row:
             return rows.table, rows.chosen

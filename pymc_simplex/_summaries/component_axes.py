@@ -87,6 +87,12 @@ class _Laboratory:
     def add_densities(self, graph: MixtureGraph, table: np.ndarray) -> None:
         """Watch each component's log density at some rows of a mixture's data."""
         name = _LOGPS + graph.rv.name
+        if graph.gaussian is not None:  # Its parameters tell as much, and cost far less.
+            lines = [pt.flatten(parameter, 2) for parameter in graph.gaussian]
+            lines = [pt.broadcast_to(line, (self.size, line.shape[1])) for line in lines]
+            self.arguments[name] = []
+            self.formulas[name] = Formula([pt.concatenate(lines, axis=1)], self.model, self.names)
+            return
         rows = slice(None) if graph.per_row else evenly_spread(len(table), _PROBE_ROWS)
         self.arguments[name] = [graph.as_value(np.nan_to_num(table[rows]))]
         self.formulas[name] = Formula(graph.components, self.model, self.names).then(

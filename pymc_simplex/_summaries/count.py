@@ -10,12 +10,12 @@ from pytensor.graph import ancestors
 
 from pymc_simplex._sparse_weights import SparseWeightsRV, log_count_prior
 from pymc_simplex._summaries.fit import Fit
-from pymc_simplex._summaries.mixture import Mixture, Rows
+from pymc_simplex._summaries.mixture import DataRows, MixtureDraws
 
-MOST_R_HAT = 1.01
-MOST_CHAIN_GAP = 0.1
-MOST_MCSE = 0.025
-MOST_AT_CAP = 0.02
+_MOST_R_HAT = 1.01
+_MOST_CHAIN_GAP = 0.1
+_MOST_MCSE = 0.025
+_MOST_AT_CAP = 0.02
 
 _PRIOR_DRAWS, _PER_ROW_PRIOR_DRAWS = 4_000, 400
 _FIRST_ROWS = 512
@@ -86,7 +86,7 @@ def count_summary(
     return summary
 
 
-def summarise_counts(mixture: Mixture, rows: Rows, shape: tuple[int, int]) -> xr.Dataset:
+def summarise_counts(mixture: MixtureDraws, rows: DataRows, shape: tuple[int, int]) -> xr.Dataset:
     """Tabulate both kinds of count, for draws that came as `shape` chains by draws."""
     trace = np.stack([mixture.counts, _filled_counts(mixture, rows)]).reshape(2, *shape)
     counts = np.arange(1, mixture.weights.shape[1] + 1)
@@ -111,7 +111,7 @@ def sampling_problem(summary: xr.Dataset) -> str:
     by_chain = summary["chain_probability"]
     gap = (by_chain.max("chain") - by_chain.min("chain")).max("count")
     # A count that hardly ever moves can have a high R-hat while every probability is precise.
-    disagree = (summary["r_hat"] > MOST_R_HAT) & (gap > MOST_CHAIN_GAP)
+    disagree = (summary["r_hat"] > _MOST_R_HAT) & (gap > _MOST_CHAIN_GAP)
     if disagree.any():
         kind = summary.sel(kind=disagree.idxmax())
         means = kind["trace"].mean("draw").values.round(2).tolist()
@@ -122,7 +122,7 @@ def sampling_problem(summary: xr.Dataset) -> str:
     error = summary["mcse"].max(skipna=False).item()
     if np.isnan(error):
         return "There are too few draws to judge the count."
-    if error > MOST_MCSE:
+    if error > _MOST_MCSE:
         return (
             f"The probabilities of the counts are imprecise: their Monte Carlo error is up to "
             f"{error:.3f}, from an ESS of {summary['ess'].min():.0f}."
@@ -136,7 +136,7 @@ def cap_problem(summary: xr.Dataset) -> str:
     on, filled = summary["probability"].sel(count=cap).values
     # Weights that are never zero keep every component on, whatever the data.
     at_cap = filled if on == 1 else on
-    if at_cap <= MOST_AT_CAP:
+    if at_cap <= _MOST_AT_CAP:
         return ""
     return (
         f"The posterior presses on the cap: all {cap} components are in use with probability "
@@ -144,7 +144,7 @@ def cap_problem(summary: xr.Dataset) -> str:
     )
 
 
-def _filled_counts(mixture: Mixture, rows: Rows) -> np.ndarray:
+def _filled_counts(mixture: MixtureDraws, rows: DataRows) -> np.ndarray:
     """Draw assignments, and stop early in each draw whose components all have a row."""
     rng = np.random.default_rng(0)
     components = mixture.components_on(np.arange(len(mixture.counts)))

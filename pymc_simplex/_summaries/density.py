@@ -6,7 +6,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from pymc_simplex._summaries.fit import Fit, interval_ends
-from pymc_simplex._summaries.mixture import evenly_spread
+from pymc_simplex._summaries.mixture import DataRows, MixtureDraws, evenly_spread
 
 # Quantiles need every draw at hand, so many rows get a band from fewer draws.
 _BAND_CELLS, _FEWEST_BAND_DRAWS = 2**24, 400
@@ -35,20 +35,25 @@ def predictive_density(
     Dataset
         `density`, `log_density` and the band's `lower` and `upper` ends, each with dim ``row``.
     """
-    ends = None if prob is None else interval_ends(prob)
     fit = Fit(idata, model, var_name)
     rows, row_coords = fit.new_rows(data)
-    log_density = fit.mixture.log_mean_density(rows)
-    result = {"density": np.exp(log_density), "log_density": log_density}
-    if ends is not None:
-        wanted = max(_BAND_CELLS // max(len(rows), 1), _FEWEST_BAND_DRAWS)
-        draws = evenly_spread(len(fit.mixture.counts), wanted)
-        samples = np.empty((len(rows), len(draws)))
-        for tile in fit.mixture.tiles(rows, draws, fit.mixture.components_on(draws)):
-            samples[tile.rows, tile.draws] = np.exp(tile.log_density).T
-        result["lower"], result["upper"] = np.quantile(samples, ends, axis=1, overwrite_input=True)
     return xr.Dataset(
-        {name: ("row", values) for name, values in result.items()},
+        {name: ("row", values) for name, values in density_at(fit.mixture, rows, prob).items()},
         {"row": row_coords},
         {} if prob is None else {"prob": prob},
     )
+
+
+def density_at(mixture: MixtureDraws, rows: DataRows, prob: float | None) -> dict[str, np.ndarray]:
+    """Compute the variables of `predictive_density`."""
+    band = {}
+    if prob is not None:
+        ends = interval_ends(prob)
+        wanted = max(_BAND_CELLS // max(len(rows), 1), _FEWEST_BAND_DRAWS)
+        draws = evenly_spread(len(mixture.counts), wanted)
+        samples = np.empty((len(rows), len(draws)))
+        for tile in mixture.tiles(rows, draws, mixture.components_on(draws)):
+            samples[tile.rows, tile.draws] = np.exp(tile.log_density).T
+        band["lower"], band["upper"] = np.quantile(samples, ends, axis=1, overwrite_input=True)
+    log_density = mixture.log_mean_density(rows)
+    return {"density": np.exp(log_density), "log_density": log_density, **band}

@@ -13,9 +13,9 @@ from pytensor.graph import ancestors
 from pytensor.tensor import TensorVariable
 
 from pymc_simplex._data import read_numbers
-from pymc_simplex._summaries.any_family import GraphMixture
+from pymc_simplex._summaries.any_family import GraphDraws
 from pymc_simplex._summaries.graph import mixture_graph
-from pymc_simplex._summaries.mixture import GaussianMixture, Mixture, Rows
+from pymc_simplex._summaries.mixture import DataRows, GaussianDraws, MixtureDraws, evenly_spread
 from pymc_simplex._summaries.standard_model import described_model
 
 
@@ -24,8 +24,8 @@ class Fit:
 
     Attributes
     ----------
-    mixture : Mixture
-    rows : Rows
+    mixture : MixtureDraws
+    rows : DataRows
         The rows that the model was fitted to. They come from the tree, so that `pm.set_data`
         cannot renumber the clusters.
     values : dict
@@ -41,12 +41,13 @@ class Fit:
         self.posterior = idata.posterior.to_dataset().transpose("chain", "draw", ...)
         self.chains, self.draws = self.posterior["chain"].values, self.posterior["draw"].values
         self.shape = len(self.chains), len(self.draws)
-        if 0 in self.shape:
+        self.size = len(self.chains) * len(self.draws)
+        if self.size == 0:
             raise ValueError("the posterior has no draws")
         rv = _observed_mixture(self.model, var_name)
         self.graph = mixture_graph(self.model, rv, frozenset(self.posterior.data_vars))
         self.values = {
-            name: draws.values.reshape(len(self.chains) * len(self.draws), *draws.shape[2:])
+            name: draws.values.reshape(self.size, *draws.shape[2:])
             for name, draws in self.posterior.data_vars.items()
             if name in self.graph.stored
         }
@@ -58,20 +59,24 @@ class Fit:
             for stored in [_group(idata, "constant_data")]
             for name, value in self._current_constants().items()
         }
-        self.rows = Rows(self._as_table(table), constants)
+        self.rows = DataRows(self._as_table(table), constants)
         self.row_coords = np.arange(len(self.rows))
         if observed is not None and observed.ndim == 1 + self.graph.ndim_supp:
             self.row_coords = observed[observed.dims[0]].values
         self.features, self._named = self._feature_names(observed)
         self.mixture = self._read_mixture()
 
-    def new_rows(self, data: ArrayLike | None) -> tuple[Rows, np.ndarray]:
+    def thinned(self, length: int) -> np.ndarray:
+        """Choose up to `length` evenly spread draws of each chain, as (chains, steps)."""
+        return np.arange(self.size).reshape(self.shape)[:, evenly_spread(len(self.draws), length)]
+
+    def new_rows(self, data: ArrayLike | None) -> tuple[DataRows, np.ndarray]:
         """Read `data`, or else the model's present data, and return it with its coordinates."""
         if data is None:
             table = self._as_table(self._current_data())
             unchanged = np.array_equal(table, self.rows.table, equal_nan=True)
             coords = self.row_coords if unchanged else np.arange(len(table))
-            return Rows(table, self._current_constants()), coords
+            return DataRows(table, self._current_constants()), coords
         if self._named and isinstance(data, pd.Series) and len(self.features) > 1:
             data = data.to_frame().T
         if self._named and hasattr(data, "columns"):
@@ -86,7 +91,7 @@ class Fit:
             )
         has_index = isinstance(data, pd.DataFrame | pd.Series) and len(data) == len(table)
         coords = data.index.to_numpy() if has_index else np.arange(len(table))  # type: ignore[union-attr]
-        return Rows(table, self._current_constants()), coords
+        return DataRows(table, self._current_constants()), coords
 
     def _current_data(self) -> np.ndarray:
         return extract_obs_data(self.model.rvs_to_values[self.graph.rv])
@@ -116,35 +121,30 @@ class Fit:
                 return names, True
         return list(range(size)), False
 
-    def _read_mixture(self) -> Mixture:
-        graph, size = self.graph, len(self.chains) * len(self.draws)
-        mixture: Mixture = GraphMixture(graph, self.values, size, self.rows)
-        if not np.allclose(np.abs(mixture.weights).sum(axis=1), 1, atol=1e-4):
+    def _read_mixture(self) -> MixtureDraws:
+        graph = self.graph
+        mixture = GraphDraws(graph, self.values, self.size, self.rows)
+        if not np.allclose(mixture.weights.sum(axis=1), 1, atol=1e-4):
             raise ValueError("the weights of every draw must be nonnegative and sum to one")
         if graph.gaussian is None or graph.per_row:
             return mixture
-        formula = graph.formula(*graph.gaussian)
-        means, covariances = formula.at_every_draw(self.values, self.rows.constants)
+        means, covariances = graph.moments.at_every_draw(self.values, self.rows.constants)
         shape = (*mixture.weights.shape, self.rows.table.shape[1])
-        return GaussianMixture(
+        return GaussianDraws(
             mixture.weights,
             np.broadcast_to(means, shape),
             np.broadcast_to(covariances, (*shape, shape[-1])),
         )
 
 
-def fitted_rows(
-    idata: xr.DataTree, *, model: pm.Model | None = None, var_name: str | None = None
-) -> xr.DataArray:
-    """Return the data that the mixture was fitted to, with dims ``(row, feature)``."""
-    fit = Fit(idata, model, var_name)
-    return xr.DataArray(fit.rows.table.copy(), {"row": fit.row_coords, "feature": fit.features})
+def check_prob(prob: float) -> None:
+    if not 0 < prob < 1:
+        raise ValueError(f"prob must be between 0 and 1, got {prob}")
 
 
 def interval_ends(prob: float) -> tuple[float, float]:
     """Return the quantiles that bound an equal-tailed interval."""
-    if not 0 < prob < 1:
-        raise ValueError(f"prob must be between 0 and 1, got {prob}")
+    check_prob(prob)
     return (1 - prob) / 2, (1 + prob) / 2
 
 

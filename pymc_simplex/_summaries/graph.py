@@ -1,7 +1,7 @@
 """Evaluate parts of a model's graph at posterior draws."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 from typing import Self
 
 import numpy as np
@@ -11,16 +11,11 @@ import pytensor.tensor as pt
 from pymc.distributions.distribution import SymbolicRandomVariable
 from pytensor.compile import get_mode
 from pytensor.graph import Variable, ancestors
-from pytensor.graph.replace import clone_replace, vectorize_graph
+from pytensor.graph.replace import clone_replace, graph_replace, vectorize_graph
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.op import RandomVariable
 
-from pymc_simplex._mixture.components import (
-    Components,
-    component_logps,
-    each_component,
-    gaussian_parameters,
-)
+from pymc_simplex._mixture.components import Components, component_logps, gaussian_parameters
 
 type Values = Mapping[str, np.ndarray]
 
@@ -75,22 +70,21 @@ class Formula:
 
     def at_every_draw(self, draws: Values, constants: Values) -> list[np.ndarray]:
         """Evaluate at all the draws together. A result that is constant has one draw."""
-        batched = {
-            name: pt.tensor(shape=(None, *old.type.shape), dtype=old.dtype)
-            for name, old in self._inputs.items()
-            if name in self.parents
-        }
-        outputs = vectorize_graph(
-            self._outputs, {self._inputs[name]: new for name, new in batched.items()}
-        )
-        function = _function(list((self._inputs | batched).values()), outputs, hot=False)
-        results = function(
-            *((draws if name in batched else constants)[name] for name in self._inputs)
-        )
+        values = ((draws if name in self.parents else constants)[name] for name in self._inputs)
+        results = self._batched(*values)
         return [
             result if result.ndim > output.ndim else result[None]
             for result, output in zip(results, self._outputs, strict=True)
         ]
+
+    @cached_property
+    def _batched(self) -> Callable[..., list[np.ndarray]]:
+        batched = {
+            old: pt.tensor(shape=(None, *old.type.shape), dtype=old.dtype)
+            for old in map(self._inputs.__getitem__, self.parents)
+        }
+        inputs = [batched.get(old, old) for old in self._inputs.values()]
+        return _function(inputs, vectorize_graph(self._outputs, batched), hot=False)
 
 
 def _function(
@@ -146,17 +140,23 @@ class MixtureGraph:
     def mean_weights(self) -> Formula:
         return self.formula(self.weights.mean(tuple(range(self.weights.ndim - 1))))
 
+    @cached_property
+    def moments(self) -> Formula:
+        """The means and covariances of Gaussian components."""
+        assert self.gaussian is not None
+        return self.formula(*self.gaussian)
+
     def logps(
         self, components: Components, chosen: TensorVariable, gaps: bool = False
     ) -> TensorVariable:
         """Return the (chosen, rows) log densities of `value`, which may have NaN `gaps`."""
-        if len(components) == 1 and isinstance(components[0].owner.op, RandomVariable):
-            components, rest = [_narrowed(components[0], chosen)], slice(None)
-        else:
-            components = self.rv.owner.op._resize_components((self.value.shape[0],), *components)
-            rest = chosen
-        evaluate = component_logps if gaps else partial(each_component, pm.logp)
-        return _as_matrix(evaluate(components, self.value)[rest])
+        # Gaussians look at the data for gaps, and without any they spare a factorisation per row.
+        sample = pytensor.shared(
+            np.full([1] * self.value.ndim, np.nan if gaps else 0, self.rv.dtype)
+        )
+        resized = self.rv.owner.op._resize_components((self.value.shape[0],), *components)
+        logps = graph_replace(component_logps(resized, sample, chosen), {sample: self.value})
+        return pt.broadcast_to(_as_matrix(logps), (chosen.shape[0], self.value.shape[0]))
 
     def log_terms(self, gaps: bool) -> Formula:
         """Given rows and some components, return log(weight * density) and log(weight)."""
@@ -202,18 +202,6 @@ class MixtureGraph:
 def _as_matrix(x: TensorVariable) -> TensorVariable:
     """Keep the components' axis and that of the rows, which is the last."""
     return x[:, None] if x.ndim == 1 else x.squeeze(tuple(range(1, x.ndim - 1)))
-
-
-def _narrowed(component: TensorVariable, chosen: TensorVariable) -> TensorVariable:
-    """Index a batched distribution's parameters, so that components that are off cost nothing."""
-    node = component.owner
-    parameters = [
-        parameter
-        if parameter.ndim == core or parameter.type.broadcastable[-core - 1]
-        else pt.take(parameter, chosen, axis=parameter.ndim - core - 1)
-        for parameter, core in zip(node.op.dist_params(node), node.op.ndims_params, strict=True)
-    ]
-    return node.op.make_node(node.inputs[0], None, *parameters).default_output()
 
 
 # One summary is seldom called alone, and the next can use what this one compiled.

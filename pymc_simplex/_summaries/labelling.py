@@ -1,11 +1,12 @@
 """Which component of each draw is which cluster. Every summary takes its numbers from here."""
 
 import operator
+from functools import cached_property
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from pymc_simplex._summaries.mixture import Mixture, Rows, evenly_spread
+from pymc_simplex._summaries.mixture import DataRows, MixtureDraws, evenly_spread
 
 _PILOT_DRAWS = 128
 _PILOT_ROWS = 1024
@@ -27,7 +28,7 @@ class Labelling:
         (clusters, rows) probabilities of the fitted rows, from a few of those draws.
     """
 
-    def __init__(self, mixture: Mixture, rows: Rows, count: int | None = None) -> None:
+    def __init__(self, mixture: MixtureDraws, rows: DataRows, count: int | None = None) -> None:
         self._mixture = mixture
         frequencies = np.bincount(mixture.counts)
         self.count = int(frequencies.argmax()) if count is None else operator.index(count)
@@ -42,7 +43,7 @@ class Labelling:
         on = mixture.components_on(pilot)
         self._rows = self._telling_rows(rows, pilot, on)
         self._template = _template(*mixture.probabilities(self._rows, pilot, on), self.count)
-        membership = self.membership(rows, pilot)
+        membership = mixture.mean_probabilities(rows, pilot, self.components(pilot))[: self.count]
         order = _biggest_first(membership, rows.values)
         self._template, self.rough_membership = self._template[order], membership[order]
 
@@ -68,11 +69,16 @@ class Labelling:
                 matched[i, self.count : count] = np.delete(on[i, :count], places)
         return matched
 
-    def membership(self, rows: Rows, draws: np.ndarray) -> np.ndarray:
-        """Return the (clusters, rows) probabilities, averaged over `draws`."""
-        return self._mixture.mean_probabilities(rows, draws, self.components(draws))[: self.count]
+    @cached_property
+    def clusters(self) -> np.ndarray:
+        """The `components` of `draws`."""
+        return self.components(self.draws)
 
-    def _telling_rows(self, rows: Rows, draws: np.ndarray, components: np.ndarray) -> Rows:
+    def membership(self, rows: DataRows) -> np.ndarray:
+        """Return the (clusters, rows) probabilities, averaged over `draws`."""
+        return self._mixture.mean_probabilities(rows, self.draws, self.clusters)[: self.count]
+
+    def _telling_rows(self, rows: DataRows, draws: np.ndarray, components: np.ndarray) -> DataRows:
         """Choose rows so that a small cluster has about as many as a large one."""
         if len(rows) <= _PILOT_ROWS:
             return rows

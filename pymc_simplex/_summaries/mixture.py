@@ -1,7 +1,7 @@
 """A mixture at each posterior draw, as arrays, with chains laid end to end.
 
-Every summary is built on `Mixture.tiles`, which visits draws x components x rows in pieces that fit
-the processor's cache, so that memory never grows with that product.
+Every summary is built on `MixtureDraws.tiles`, which visits draws x components x rows in pieces
+that fit the processor's cache, so that memory never grows with that product.
 """
 
 from abc import ABC, abstractmethod
@@ -30,7 +30,7 @@ def evenly_spread(size: int, wanted: int) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Rows:
+class DataRows:
     """A (rows, features) table, with the values of the `pm.Data` variables that go with it."""
 
     table: np.ndarray
@@ -58,7 +58,7 @@ class Tile(NamedTuple):
     log_density: np.ndarray  # (draws, rows)
 
 
-class Mixture(ABC):
+class MixtureDraws(ABC):
     """The draws of a mixture.
 
     Its methods take `draws`, and a table of `components` with a line for each: all that are on in
@@ -73,11 +73,12 @@ class Mixture(ABC):
     """
 
     def __init__(self, weights: np.ndarray) -> None:
-        self.weights = np.array(weights, np.float64, order="C")
+        # A weight computed as one less the others may round to just below zero.
+        self.weights = np.maximum(weights, 0, dtype=np.float64, order="C")
         self.counts = np.count_nonzero(self.weights, axis=1)
 
     @abstractmethod
-    def tiles(self, rows: Rows, draws: np.ndarray, components: np.ndarray) -> Iterator[Tile]:
+    def tiles(self, rows: DataRows, draws: np.ndarray, components: np.ndarray) -> Iterator[Tile]:
         """Cover each pair of a draw and a row once."""
 
     def components_on(self, draws: np.ndarray) -> np.ndarray:
@@ -87,7 +88,7 @@ class Mixture(ABC):
         return np.where(np.arange(width) < self.counts[draws, None], order, -1)
 
     def probabilities(
-        self, rows: Rows, draws: np.ndarray, components: np.ndarray
+        self, rows: DataRows, draws: np.ndarray, components: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Gather the tiles of a few draws or a few rows."""
         probabilities = np.empty((*components.shape, len(rows)))
@@ -98,7 +99,7 @@ class Mixture(ABC):
         return probabilities, log_density
 
     def mean_probabilities(
-        self, rows: Rows, draws: np.ndarray, components: np.ndarray
+        self, rows: DataRows, draws: np.ndarray, components: np.ndarray
     ) -> np.ndarray:
         """Average over the draws, giving (components, rows), with NaN for an impossible row."""
         total = np.zeros((components.shape[1], len(rows)))
@@ -107,7 +108,7 @@ class Mixture(ABC):
         with np.errstate(invalid="ignore"):
             return total / total.sum(axis=0)
 
-    def log_mean_density(self, rows: Rows) -> np.ndarray:
+    def log_mean_density(self, rows: DataRows) -> np.ndarray:
         """Average each row's density over all the draws, and return its logarithm."""
         draws = np.arange(len(self.counts))
         peak, total = np.full(len(rows), np.finfo(float).min), np.zeros(len(rows))
@@ -120,7 +121,7 @@ class Mixture(ABC):
             return peak + np.log(total / len(draws))
 
     def assignments(
-        self, rows: Rows, draws: np.ndarray, components: np.ndarray, rng: np.random.Generator
+        self, rows: DataRows, draws: np.ndarray, components: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
         """Draw each row's place in the line of `components`, giving (draws, rows)."""
         result = np.empty((len(draws), len(rows)), np.min_scalar_type(-components.shape[1] - 1))
@@ -131,7 +132,7 @@ class Mixture(ABC):
         return result
 
 
-class GaussianMixture(Mixture):
+class GaussianDraws(MixtureDraws):
     """Gaussian components whose weights and parameters are the same for every row.
 
     `means` is (draws, components, features), and `covariances` has the features twice.
@@ -142,7 +143,7 @@ class GaussianMixture(Mixture):
         self.means = np.require(means, np.float64, ["C", "W"])
         self.covariances = np.require(covariances, np.float64, ["C", "W"])
 
-    def tiles(self, rows: Rows, draws: np.ndarray, components: np.ndarray) -> Iterator[Tile]:
+    def tiles(self, rows: DataRows, draws: np.ndarray, components: np.ndarray) -> Iterator[Tile]:
         values = np.require(rows.values, np.float64, ["C", "W"])
         if values.shape[1] != self.means.shape[2]:
             raise ValueError(

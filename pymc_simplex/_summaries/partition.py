@@ -45,7 +45,7 @@ def point_partition(
     fit = Fit(idata, model, var_name)
     labelling = Labelling(fit.mixture, fit.rows, count)
     wanted = np.clip(_ASSIGNMENTS // len(fit.rows), _FEWEST_DRAWS, _MOST_DRAWS)
-    draws = evenly_spread(len(fit.mixture.counts), wanted)
+    draws = evenly_spread(fit.size, wanted)
     rng = np.random.default_rng(0)
     assignments = fit.mixture.assignments(fit.rows, draws, fit.mixture.components_on(draws), rng)
 
@@ -76,7 +76,8 @@ def least_loss(
     """
     draws, size = assignments.shape
     width = 1 + int(max(assignments.max(), np.max(starts)))
-    by_row = np.ascontiguousarray(assignments.T, np.int16)
+    # Unsigned indices spare the kernel the test for a negative one.
+    by_row = np.ascontiguousarray(assignments.T % np.int16(width), np.uint16)
     f = xlogy(np.arange(size + 2), np.arange(size + 2)) / np.log(2)
 
     def search(start: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:

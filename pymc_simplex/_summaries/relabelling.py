@@ -89,7 +89,7 @@ def relabel(
     used = {dim for variable in variables.values() for dim in variable.dims} - {"cluster"}
     coords = {dim: posterior[dim] for dim in used} | {"cluster": np.arange(labelling.count)}
     attrs = labelling.attrs | {
-        "kept": kept.size / len(fit.mixture.counts),
+        "kept": kept.size / fit.size,
         "relabelled": ", ".join([*axes, *(name for family in families for name in family)]),
         "dropped": ", ".join(meaningless),
     }

@@ -1,5 +1,6 @@
 """The estimator's model, which a saved tree describes well enough to build again."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,15 @@ from pymc_simplex._sparse_weights import SparseWeights, log_count_prior
 _MARK = "sparse_gaussian_mixture_covariance_type"
 
 
-def standard_model(frame: pd.DataFrame, cap: int, count: Any, covariance_type: str) -> pm.Model:
+def standard_model(
+    data: np.ndarray | pd.DataFrame, cap: int, count: Any, covariance_type: str
+) -> pm.Model:
     """Build a mixture of `GaussianComponents` with `SparseWeights`, apart from any open model."""
     with pm.Model(coords={"component": range(cap)}, model=None) as model:
         w = SparseWeights("w", count=count, shape=cap, dims="component")
         dims = "component", "feature"
-        components = GaussianComponents("c", frame, dims=dims, covariance_type=covariance_type)
-        SparseMixture("y", w, components, observed=frame.to_numpy())
+        components = GaussianComponents("c", data, dims=dims, covariance_type=covariance_type)
+        SparseMixture("y", w, components, observed=np.asarray(data))
     return model
 
 
@@ -41,5 +44,14 @@ def described_model(idata: xr.DataTree) -> pm.Model | None:
     """Build the model of a tree that `describe_model` has marked."""
     if _MARK not in idata.posterior.attrs:
         return None
-    prior, frame = idata.constant_data["count_prior"].values, idata.observed_data["y"].to_pandas()
-    return standard_model(frame, len(prior), prior, idata.posterior.attrs[_MARK])
+    prior, data = idata.constant_data["count_prior"].values, idata.observed_data["y"].values
+    return _rebuilt(
+        data.astype(float).tobytes(), len(data), tuple(prior), idata.posterior.attrs[_MARK]
+    )
+
+
+# Building a model takes longer than most summaries do, and a new one would be compiled anew.
+@lru_cache(maxsize=4)
+def _rebuilt(cells: bytes, rows: int, prior: tuple[float], covariance_type: str) -> pm.Model:
+    data = np.frombuffer(cells).reshape(rows, -1)
+    return standard_model(data, len(prior), np.array(prior), covariance_type)

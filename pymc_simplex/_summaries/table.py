@@ -6,7 +6,7 @@ import xarray as xr
 
 from pymc_simplex._summaries.fit import Fit, interval_ends
 from pymc_simplex._summaries.labelling import Labelling
-from pymc_simplex._summaries.mixture import GaussianMixture, evenly_spread
+from pymc_simplex._summaries.mixture import GaussianDraws, evenly_spread
 
 # Sizes and bootstraps cost a random number for each row of each draw.
 _MOST_RANDOM_DRAWS = 1_000
@@ -43,17 +43,12 @@ def cluster_table(
     ends = interval_ends(prob)
     fit = Fit(idata, model, var_name)
     labelling = Labelling(fit.mixture, fit.rows, count)
-    draws = labelling.draws
-    components = labelling.components(draws)
+    draws, components = labelling.draws, labelling.clusters
     some = evenly_spread(len(draws), _MOST_RANDOM_DRAWS)
     rng = np.random.default_rng(0)
     assignments = fit.mixture.assignments(fit.rows, draws[some], components[some], rng)
     sizes = np.array([np.bincount(draw, minlength=components.shape[1]) for draw in assignments])
-    if isinstance(fit.mixture, GaussianMixture):
-        means = fit.mixture.means[draws[:, None], components]
-        covariances = fit.mixture.covariances[draws[:, None], components]
-    else:
-        means, covariances = _bootstrap_moments(fit, draws[some], components[some], rng)
+    means, covariances = cluster_moments(fit, labelling)
 
     def describe(samples: np.ndarray) -> np.ndarray:
         return np.stack([samples.mean(axis=0), *np.quantile(samples, ends, axis=0)], axis=-1)
@@ -101,7 +96,7 @@ def cluster_weights(
     """
     fit = Fit(idata, model, var_name)
     labelling = Labelling(fit.mixture, fit.rows, count)
-    components = labelling.components(np.arange(len(fit.mixture.counts)))
+    components = labelling.components(np.arange(fit.size))
     weights = np.zeros_like(fit.mixture.weights)
     weights[:, : components.shape[1]] = np.where(
         components >= 0, np.take_along_axis(fit.mixture.weights, components, axis=1), 0.0
@@ -114,10 +109,20 @@ def cluster_weights(
     )
 
 
+def cluster_moments(fit: Fit, labelling: Labelling) -> tuple[np.ndarray, np.ndarray]:
+    """Return draws of each cluster's mean and covariance, and after them the spare components'."""
+    if isinstance(fit.mixture, GaussianDraws):
+        on = labelling.draws[:, None], labelling.clusters
+        return fit.mixture.means[on], fit.mixture.covariances[on]
+    some = evenly_spread(len(labelling.draws), _MOST_RANDOM_DRAWS)
+    return _bootstrap_moments(fit, labelling.draws[some], labelling.clusters[some])
+
+
 def _bootstrap_moments(
-    fit: Fit, draws: np.ndarray, components: np.ndarray, rng: np.random.Generator
+    fit: Fit, draws: np.ndarray, components: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Draw the mean and covariance of the complete rows in each cluster."""
+    rng = np.random.default_rng(0)
     rows = fit.rows.take(np.flatnonzero(~np.isnan(fit.rows.values).any(axis=1)))
     centre = rows.values.mean(axis=0)
     # With a leading one, a single weighted product holds the zeroth, first and second moments.

@@ -42,13 +42,17 @@ def test_fewer_clusters_than_any_draw_has_are_the_heaviest(fit):
     assert_allclose(table["weight"].sel(stat="mean"), fit.w[:, :2].mean(axis=0))
 
 
-def test_a_component_with_zero_weight_is_no_cluster():
+@pytest.mark.parametrize("zero", [0, 1 - 0.9 - 0.1])
+def test_a_component_with_zero_weight_is_no_cluster(zero):
     with pm.Model():
         w = pm.Flat("w", shape=3)
         ps.SparseMixture("y", w, pm.Normal.dist([1.0, 0.0, 3.0]), observed=[1.0])
-        idata = tree(chains=1, w=[[0, 0.25, 0.75]])
+        idata = tree(chains=1, w=[[zero, 0.25, 0.75]])
         assert_allclose(ps.membership(idata), [[0.599021, 0.400979]], atol=1e-6)
         assert_allclose(ps.predictive_density(idata)["log_density"], -2.292774, atol=1e-6)
+        for w in [-0.25, 0, 0.75], [-0.25, 0.5, 0.75]:
+            with pytest.raises(ValueError, match="nonnegative and sum to one"):
+                ps.membership(tree(chains=1, w=[w]))
 
 
 def test_a_missing_feature_gives_the_marginal_density():
@@ -258,3 +262,14 @@ def test_the_mixture_must_be_identifiable(fit):
         assert ps.membership(idata, var_name="b").sizes["row"] == 2
         with pytest.raises(ValueError, match=r"the posterior lacks \['mu'\]"):
             ps.membership(fit.idata, var_name="b")
+
+
+def test_regressions_marginalise_a_missing_response():
+    x, y = np.array([1.0, 2.0]), np.array([[0.5, 1.0], [np.nan, -1.0]])
+    cov = np.array([[1.0, 0.5], [0.5, 2.0]])
+    with pm.Model():
+        means = x[:, None, None] * pm.Flat("slope", shape=(2, 2))
+        ps.SparseMixture("y", [0.5, 0.5], pm.MvNormal.dist(means, cov), observed=y)
+        result = ps.predictive_density(tree(chains=1, slope=[[[1.0, 1.0], [-1.0, -1.0]]]))
+    whole = stats.multivariate_normal(cov=cov).pdf([y[0] - 1, y[0] + 1]).mean()
+    assert_allclose(result["density"], [whole, stats.norm.pdf(-1, [2, -2], 2**0.5).mean()])

@@ -44,6 +44,18 @@ def test_the_loss_is_that_of_the_result_and_no_worse_than_the_start(assignments)
     assert loss <= expected_vi(assignments[0], assignments) + 1e-12
 
 
+@pytest.mark.parametrize("noise", [0.05, 0.3, 0.6])
+def test_no_move_of_one_row_improves_the_result(noise):
+    rng = np.random.default_rng(0)
+    classes = np.repeat(np.arange(3), [18, 9, 3])
+    assignments = np.where(rng.random((6, 30)) < noise, rng.integers(4, size=(6, 30)), classes)
+    loss, labels, _ = least_loss(assignments, [assignments[0]])
+    for row, block in np.ndindex(30, 4):
+        assert (
+            loss <= expected_vi(np.where(np.arange(30) == row, block, labels), assignments) + 1e-7
+        )
+
+
 def test_blocks_are_numbered_as_the_clusters_and_borderline_rows_are_uncertain(fit):
     result = ps.point_partition(fit.idata, model=fit.model)
     belonging = shares(fit.joint).mean(axis=0)

@@ -1,0 +1,122 @@
+"""Which cluster each row belongs to: the probabilities, and draws from them."""
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from pymc_simplex._summaries.fit import Fit
+from pymc_simplex._summaries.labelling import Labelling
+
+_MOST_ASSIGNMENTS = 10**9
+
+
+def membership(
+    idata: xr.DataTree,
+    data: ArrayLike | None = None,
+    *,
+    count: int | None = None,
+    model: pm.Model | None = None,
+    var_name: str | None = None,
+) -> xr.DataArray:
+    """Compute each row's posterior probability of belonging to each cluster.
+
+    The probabilities ``w_k f_k(y) / sum_j w_j f_j(y)`` are averaged over the relabelled draws in
+    which `count` components are on.
+
+    Parameters
+    ----------
+    idata : DataTree
+        The result of ``pm.sample``.
+    data : array_like or DataFrame, optional
+        New rows. By default, the model's observed data, which `pm.set_data` may have changed.
+        Missing features (NaN or masked) are marginalised.
+    count : int, optional
+        The number of components to condition on. By default, the most probable one. If every draw
+        has more, as with Dirichlet weights, the clusters are the `count` heaviest, and each row's
+        probabilities sum to less than one by its chance of being in a spare component.
+    model : Model, optional
+        By default, the model of the enclosing ``with`` block.
+    var_name : str, optional
+        The observed mixture, if the model has several.
+
+    Returns
+    -------
+    DataArray
+        Dims ``(row, cluster)``. The attributes are `count` and the `share` of draws that have it.
+        A row that no component can produce is NaN.
+
+    Examples
+    --------
+    >>> import arviz as az, numpy as np, pymc as pm, pymc_simplex as ps
+    >>> with pm.Model():
+    ...     mu = pm.Normal("mu", shape=2)
+    ...     _ = ps.SparseMixture("y", [0.5, 0.5], pm.Normal.dist(mu), observed=[-2.0, -1.0, 2.0])
+    ...     draws = np.array([[[-1.0, 1.0], [1.0, -1.0]]])
+    ...     swapping = az.from_dict({"posterior": {"mu": draws}})
+    ...     ps.membership(swapping, [-1.0, 0.0]).values.round(2)
+    array([[0.88, 0.12],
+           [0.5 , 0.5 ]])
+    """
+    fit = Fit(idata, model, var_name)
+    rows, row_coords = fit.new_rows(data)
+    labelling = Labelling(fit.mixture, fit.rows, count)
+    return xr.DataArray(
+        labelling.membership(rows).T,
+        {"row": row_coords, "cluster": np.arange(labelling.count)},
+        name="membership",
+        attrs=labelling.attrs,
+    )
+
+
+def sample_assignments(
+    idata: xr.DataTree,
+    data: ArrayLike | None = None,
+    *,
+    draws: int | None = None,
+    count: int | None = None,
+    random_seed: int | np.random.Generator | None = None,
+    model: pm.Model | None = None,
+    var_name: str | None = None,
+) -> xr.DataArray:
+    """Draw the discrete assignment of every row, which the mixture's likelihood summed out.
+
+    Draws of every count take part. A component that matches none of the `count` clusters gets the
+    number `count` or a higher one, heaviest first.
+
+    Parameters
+    ----------
+    idata, data, count, model, var_name
+        As in `membership`.
+    draws : int, optional
+        How many evenly spaced draws of each chain to use. By default, all. The result may hold
+        up to 10^9 assignments.
+    random_seed : int or Generator, optional
+
+    Returns
+    -------
+    DataArray
+        Cluster numbers, with dims ``(chain, draw, row)``, and -1 for a row that no component can
+        produce.
+    """
+    fit = Fit(idata, model, var_name)
+    rows, row_coords = fit.new_rows(data)
+    if draws is not None and draws < 1:
+        raise ValueError(f"draws must be at least 1, got {draws}")
+    chosen = fit.thinned(draws or len(fit.draws))
+    if chosen.size * len(rows) > _MOST_ASSIGNMENTS:
+        most = _MOST_ASSIGNMENTS // len(fit.chains) // len(rows)
+        raise ValueError(
+            f"{chosen.size:,} draws of {len(rows):,} rows are more than "
+            f"{_MOST_ASSIGNMENTS:,} assignments; pass draws={most} or fewer"
+        )
+    labelling = Labelling(fit.mixture, fit.rows, count)
+    rng = np.random.default_rng(random_seed)
+    components = labelling.components(chosen.ravel())
+    assignments = fit.mixture.assignments(rows, chosen.ravel(), components, rng)
+    return xr.DataArray(
+        assignments.reshape(*chosen.shape, len(rows)),
+        {"chain": fit.chains, "draw": fit.draws[chosen[0]], "row": row_coords},
+        name="assignment",
+        attrs={"count": labelling.count},
+    )
