@@ -1,5 +1,6 @@
 """What the normalizers share: they map each row of an array, whatever its rank and type."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -37,6 +38,13 @@ def along_axis(
     if axis == scores.ndim - 1:
         return normalize(scores)
     return normalize(scores.swapaxes(axis, -1)).swapaxes(axis, -1)
+
+
+def as_matrix(tensor: TensorVariable) -> TensorVariable:
+    """Join all axes but the last, even if some are empty."""
+    if tensor.ndim <= 2:
+        return pt.atleast_2d(tensor)
+    return tensor.reshape((math.prod(tuple(tensor.shape)[:-1]), tensor.shape[-1]))
 
 
 def broadcast_rows(*tensors: TensorVariable) -> list[TensorVariable]:

@@ -130,7 +130,7 @@ def sparse_mixture_logp(
                 mean = pt.repeat(mean, w.shape[-1], axis=0)
             return fused_logp(as_rows(components, value), w, mean, cov)
     on = SwitchedOn()(_one_for_each(w, components))
-    logp = mix(w[..., on], component_logps(components, value, on))
+    logp = mix(w, component_logps(components, value, on), on)
     return check_parameters(logp, on_simplex(w), msg=WEIGHTS_CONSTRAINT)
 
 

@@ -14,6 +14,7 @@ from pytensor.graph import vectorize_graph
 from scipy import stats
 
 import pymc_simplex as ps
+from pymc_simplex._mixture.entrywise import CODES, Entrywise
 from pymc_simplex._mixture.log_sum import LogSum
 
 RNG = np.random.default_rng(0)
@@ -114,22 +115,51 @@ def test_a_component_that_is_off_gets_no_gradient_from_data_outside_its_support(
     np.testing.assert_allclose(pm.compile([a], gradient)([0, 0.5]), [2, 0])
 
 
-def test_log_sum_kernel_equals_definition():
-    log_terms = pt.matrix()
-    values = RNG.normal(size=(3, 300)) * 500
-    values[:, 0], values[0, 1:4] = -np.inf, [-np.inf, np.inf, np.nan]
-    outputs = [*LogSum()(log_terms), *LogSum().definition(log_terms)]
+@pytest.mark.parametrize("rows", [1, 300])
+def test_log_sum_kernel_equals_definition(rows):
+    log_values, w = RNG.normal(size=(3, 300)) * 500, RNG.random((rows, 4))
+    log_values[:, 0], log_values[0, 1:4], w[::2, 3] = -np.inf, [-np.inf, np.inf, np.nan], 0
+    inputs = [pt.constant(value) for value in (w, np.array([2, 0, 3]), log_values)]
+    compared = slice(2 if rows == 1 else 3)
+    for found, defined in zip(
+        LogSum()(*inputs)[compared], LogSum().definition(*inputs)[compared], strict=True
+    ):
+        with np.errstate(all="ignore"):
+            np.testing.assert_allclose(evaluate(found), evaluate(defined), 1e-12, 1e-300)
+
+
+@pytest.mark.parametrize("rows", [1, 300])
+def test_experts_match_pm_mixture_in_vector_code(rows):
+    x, y = pytensor.shared(RNG.normal(size=rows))[:, None], RNG.normal(size=rows)
+    theta = pt.matrix(shape=(2, 3))
+
+    def compiled(mixture, mode):
+        w = pt.special.softmax(x * theta[0], axis=-1)
+        logp = pm.logp(mixture.dist(w, pm.StudentT.dist(4, mu=x * theta[1])), y).sum()
+        return pytensor.function([theta], [logp, pt.grad(logp, theta)], mode=mode)
+
+    ours, at = compiled(ps.SparseMixture, "NUMBA"), RNG.normal(size=(2, 3))
+    for found, expected in zip(ours(at), compiled(pm.Mixture, "FAST_COMPILE")(at), strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-11)
+    kinds = [type(node.op) for node in ours.maker.fgraph.apply_nodes]
+    assert (kinds.count(LogSum), kinds.count(Entrywise)) == (2, 1)
+
+
+@pytest.mark.parametrize("function", CODES, ids=str)
+@pytest.mark.parametrize("shape", [(0, 2), (1, 5), (2, 32), (7, 11)])
+def test_vector_code_equals_the_op_that_it_replaces(function, shape):
+    edges = [0, -1, -2, 1e-300, -1e-17, 1e-9, 700, -700, 1e300, np.inf, -np.inf, np.nan]
+    x = pt.constant(np.resize([*edges, *RNG.normal(size=40) * 3], shape))
     with np.errstate(all="ignore"):
-        results = pytensor.function([log_terms], outputs, mode="FAST_COMPILE")(values)
-    np.testing.assert_allclose(results[0], results[2], rtol=1e-14)
-    np.testing.assert_allclose(results[1], results[3], rtol=1e-12, atol=1e-300)
+        found, expected = evaluate(Entrywise()(CODES[function], x)), evaluate(function(x))
+    np.testing.assert_allclose(found, expected, rtol=2e-15, strict=True)
 
 
 def test_components_that_are_off_are_not_evaluated():
     w, rates = pt.vector(), pt.vector()
     logp = pm.logp(ps.SparseMixture.dist(w, pm.Poisson.dist(rates)), COUNTS)
     [terms] = [
-        v.owner.inputs[0]
+        v.owner.inputs[2]
         for v in pytensor.graph.ancestors([logp])
         if v.owner and isinstance(v.owner.op, LogSum)
     ]

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from pymc_simplex._kernels.elementary import exp, log
-from pymc_simplex._kernels.jit import frugal, kernel, subroutine
+from pymc_simplex._kernels.jit import frugal, subroutine
 from pymc_simplex._kernels.lanes import WIDTH, load, maximum, repeat, store, where
 from pymc_simplex._kernels.linalg import Array
 
@@ -67,22 +67,3 @@ def normalise(terms: Array, lines: int, count: int, log_sums: Array) -> None:
             store(terms, (k, at), where(possible, load(terms, (k, at)) * reciprocal, 0.0))
         otherwise = where(peak == np.inf, np.inf, -np.inf)
         store(log_sums, (0, at), where(possible, peak + log(mass), otherwise))
-
-
-@kernel
-def log_sum_and_shares(log_terms: Array) -> tuple[Array, Array]:
-    """Return the log sum of each column of log terms, and each term's share of its sum."""
-    lines, n_rows = log_terms.shape
-    log_sums, shares = np.empty(n_rows), np.empty((lines, n_rows))
-    terms, block_sums = new_block(lines), new_block(1)
-    for start in range(0, n_rows, BLOCK):
-        count = min(BLOCK, n_rows - start)
-        for k in range(lines):
-            read_column(log_terms.T, k, start, count, terms, k)
-        normalise(terms, lines, count, block_sums)
-        for row in range(count):
-            log_sums[np.uintp(start + row)] = block_sums[0, row]
-        for k in range(lines):
-            for row in range(count):
-                shares[k, np.uintp(start + row)] = terms[k, row]
-    return log_sums, shares

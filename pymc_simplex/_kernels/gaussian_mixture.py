@@ -17,7 +17,12 @@ from pymc_simplex._kernels.gaussian_gradient import (
 from pymc_simplex._kernels.jit import frugal, kernel, subroutine
 from pymc_simplex._kernels.lanes import WIDTH, lane_numbers, load, repeat, store, total, where
 from pymc_simplex._kernels.linalg import Array
-from pymc_simplex._kernels.mixing_weights import add_log_weights, on_simplex, switched_on
+from pymc_simplex._kernels.mixing_weights import (
+    add_log_weights,
+    fill_weight_gradients,
+    on_simplex,
+    switched_on,
+)
 
 # The results, by position. Bit `i` of `wanted` asks for result `i`; others may be left unfilled.
 ROWS, TOTAL, D_X, D_W, D_MEAN, D_COV = range(6)
@@ -157,9 +162,8 @@ def gaussian_mixture(
             masses[c] += mass
             if len(w) == 1:
                 d_w[0, k] += mass / w[0, k]
-            for row in range(count if len(w) > 1 else 0):
-                weight = w[start + row, k]
-                d_w[start + row, k] = shares[line, row] / weight if weight > 0 else 0.0
+            else:
+                fill_weight_gradients(w, k, start, count, shares, line, d_w)
             add_moments(shares, line, points, centres[line], count, pull_sums[line])
             if not wants_pulls or (is_white and line < len(on) - 1):
                 continue

@@ -21,6 +21,7 @@ from pymc_simplex._kernel_op import KernelOp
 from pymc_simplex._kernels.gaussian_mixture import D_X, ROWS, TOTAL, gaussian_mixture
 from pymc_simplex._kernels.missing import incomplete_gaussian_mixture
 from pymc_simplex._mixture.log_sum import mix, on_simplex
+from pymc_simplex._normalizer import as_matrix, broadcast_rows
 
 WEIGHTS_CONSTRAINT = "weights >= 0, sum(weights) == 1"
 _EVERYTHING = pt.constant(0b111111, dtype="int64")
@@ -131,9 +132,8 @@ def fused_logp(
     x, w = pt.atleast_Nd(x, n=rank), pt.atleast_Nd(w, n=rank)
     w = check_parameters(w.astype("float64"), on_simplex(w), msg=WEIGHTS_CONSTRAINT)
     if not all(w.type.broadcastable[:-1]):
-        x, w = pt.broadcast_arrays(x, w[..., :1])[0], pt.broadcast_arrays(w, x[..., :1])[0]
-    tables = (a if rank == 2 else a.reshape((a.shape[:-1].prod(), a.shape[-1])) for a in (x, w))
-    arguments = (argument.astype("float64") for argument in (*tables, mean, cov))
+        x, w = broadcast_rows(x, w)
+    arguments = (table.astype("float64") for table in (as_matrix(x), as_matrix(w), mean, cov))
     rows = op(*arguments, pt.constant(np.ones(1)), _EVERYTHING)[ROWS]
     if rank > 2:
         return rows.reshape(tuple(x.shape)[:-1])

@@ -5,24 +5,18 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from pytensor.gradient import DisconnectedType, disconnected_grad
+from pytensor.gradient import DisconnectedType, disconnected_grad, disconnected_type
 from pytensor.graph import Apply, Variable
 from pytensor.tensor import TensorVariable
 
 from pymc_simplex._kernel_op import KernelOp
-from pymc_simplex._kernels.blocks import log_sum_and_shares
-from pymc_simplex._kernels.mixing_weights import WEIGHT_TOLERANCE, switched_on
+from pymc_simplex._kernels.mixing_weights import WEIGHT_TOLERANCE, log_sum, switched_on
+from pymc_simplex._normalizer import as_matrix, broadcast_rows
 
 
 def on_simplex(w: TensorVariable) -> TensorVariable:
     """Tell whether every vector along the last axis holds probabilities, up to rounding."""
     return pt.all(w >= -WEIGHT_TOLERANCE) & pt.all(abs(w.sum(-1) - 1) <= WEIGHT_TOLERANCE)
-
-
-def log_weights(w: TensorVariable) -> TensorVariable:
-    """Take the log of weights, with a gradient of zero, not NaN, where they are zero."""
-    on = w > 0
-    return pt.where(on, pt.log(pt.where(on, w, 1)), -np.inf)
 
 
 class SwitchedOn(KernelOp):
@@ -32,10 +26,10 @@ class SwitchedOn(KernelOp):
     """
 
     kernel = staticmethod(switched_on)
+    is_inlined_in_jax = True
 
     def make_node(self, w: TensorVariable) -> Apply:
-        table = pt.atleast_2d(w) if w.ndim <= 2 else w.reshape((w.shape[:-1].prod(), w.shape[-1]))
-        return Apply(self, [table.astype("float64")], [pt.lvector()])
+        return Apply(self, [as_matrix(w).astype("float64")], [pt.lvector()])
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         return [[False]]
@@ -44,29 +38,43 @@ class SwitchedOn(KernelOp):
         return [pt.arange(inputs[0].shape[1])]
 
 
+def _over_weights(values: TensorVariable, w: TensorVariable, on: TensorVariable) -> TensorVariable:
+    """Divide (components in `on`, rows) values by their weights, and lay them out as `w` is."""
+    if w.type.broadcastable[0]:
+        values = values.sum(1, keepdims=True)
+    return pt.where(w > 0, pt.zeros_like(w)[:, on].inc(values.T) / pt.where(w > 0, w, 1), 0)
+
+
 class LogSum(KernelOp):
-    """The log sum of each column of log terms, and the shares that are its gradient."""
+    """The inputs and outputs of the kernel `log_sum`."""
 
-    kernel = staticmethod(log_sum_and_shares)
+    kernel = staticmethod(log_sum)
 
-    def make_node(self, log_terms: TensorVariable) -> Apply:
-        log_terms = log_terms.astype("float64")
-        log_sums = pt.tensor(dtype="float64", shape=log_terms.type.shape[1:])
-        return Apply(self, [log_terms], [log_sums, log_terms.type()])
+    def make_node(self, w: TensorVariable, on: TensorVariable, values: TensorVariable) -> Apply:
+        w, values = w.astype("float64"), values.astype("float64")
+        log_sums = pt.tensor(dtype="float64", shape=values.type.shape[1:])
+        return Apply(self, [w, on, values], [log_sums, values.type(), w.type()])
 
     def infer_shape(self, node: Apply, shapes: Sequence[Any]) -> list[Any]:
-        return [shapes[0][1:], shapes[0]]
+        return [shapes[2][1:], shapes[2], shapes[0]]
+
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
+        return [[True] * 3, [False] * 3, [True] * 3]
 
     def definition(self, *inputs: TensorVariable) -> list[TensorVariable]:
-        [log_terms] = inputs
+        w, on, log_values = inputs
+        weights = w.T[on]
+        log_weights = pt.log(pt.where(weights > 0, weights, 1))
+        log_terms = pt.where(weights > 0, log_weights + log_values, -np.inf)
         peak = disconnected_grad(log_terms.max(0))
         terms = pt.exp(log_terms - pt.maximum(peak, np.finfo(float).min))
         mass = terms.sum(0)
         possible = mass > 0
         mass = pt.where(possible, mass, 1)
         otherwise = pt.where(pt.eq(peak, np.inf), np.inf, -np.inf)
+        shares = pt.where(possible, terms / mass, 0)
         log_sums = pt.where(possible, peak + pt.log(mass), otherwise)
-        return [log_sums, pt.where(possible, terms / mass, 0)]
+        return [log_sums, shares, _over_weights(shares, w, on)]
 
     def pullback(
         self,
@@ -74,18 +82,26 @@ class LogSum(KernelOp):
         outputs: Sequence[TensorVariable],
         cotangents: Sequence[Variable],
     ) -> list[Variable]:
-        if isinstance(cotangents[1].type, DisconnectedType):
-            return [cotangents[0] * outputs[1]]
-        return super().pullback(inputs, outputs, cotangents)
+        (w, on, _), (_, shares, d_w), (cotangent, *others) = inputs, outputs, cotangents
+        if all(isinstance(other.type, DisconnectedType) for other in others):
+            in_values, is_shared = cotangent * shares, w.type.broadcastable[0]
+            in_w = _over_weights(in_values, w, on) if is_shared else cotangent[:, None] * d_w
+        else:
+            in_w, _, in_values = super().pullback(inputs, outputs, cotangents)
+        return [in_w, disconnected_type(), in_values]
 
 
-def mix(w: TensorVariable, log_values: TensorVariable) -> TensorVariable:
-    """Return `log(sum_k w[..., k] exp(log_values[k, ...]))`, whatever a zero weight multiplies."""
-    rank = max(w.ndim, log_values.ndim)
-    w = pt.moveaxis(pt.atleast_Nd(w, n=rank), -1, 0)
-    log_values = pt.expand_dims(log_values, tuple(range(1, 1 + rank - log_values.ndim)))
-    log_terms = pt.where(w > 0, log_weights(w) + log_values, -np.inf)
-    if rank == 2:
-        return LogSum()(log_terms)[0]
-    columns = log_terms.reshape((log_terms.shape[0], pt.prod(log_terms.shape[1:]).astype("int64")))
-    return LogSum()(columns)[0].reshape(tuple(log_terms.shape)[1:])
+def mix(
+    w: TensorVariable, log_values: TensorVariable, on: TensorVariable | None = None
+) -> TensorVariable:
+    """Return `log(sum_j w[..., on[j]] exp(log_values[j, ...]))`. A zero weight voids even NaN."""
+    on = pt.arange(w.shape[-1]) if on is None else on
+    values = pt.moveaxis(log_values, 0, -1)
+    if values.type.broadcastable[-1]:
+        values = pt.repeat(values, on.shape[0], axis=-1)
+    if all(w.type.broadcastable[:-1]):
+        w, values = w.dimshuffle("x", w.ndim - 1), pt.atleast_Nd(values, n=w.ndim)
+    else:
+        w, values = broadcast_rows(w, values)
+    log_sums = LogSum()(as_matrix(w), on, as_matrix(values).T)[0]
+    return log_sums if values.ndim == 2 else log_sums.reshape(tuple(values.shape)[:-1])
