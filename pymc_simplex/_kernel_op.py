@@ -20,14 +20,16 @@ def _array_kinds(node: Apply) -> ArrayKinds:
 
 
 class KernelOp(Op):
-    """An Op that Numba and C run as a kernel, and JAX as a graph of ordinary Ops.
+    """An Op that a CPU runs as a kernel, and JAX on an accelerator as a graph of ordinary Ops.
 
     A subclass supplies `make_node`, `infer_shape`, `definition` and `kernel`. Derivatives and
     batching follow from the definition, until it overrides `pullback` or `vectorize` with
-    something faster. The definition is built only when needed, so it costs Numba and C nothing.
+    something faster. The definition is built only when needed, so it costs a CPU nothing.
     """
 
     __props__: tuple[str, ...] = ()
+    #: Whether JAX gets the definition on any device, and differentiates it by itself.
+    is_inlined_in_jax = False
 
     @property
     def kernel(self) -> Callable[..., Any]:
@@ -35,13 +37,20 @@ class KernelOp(Op):
         raise NotImplementedError
 
     def definition(self, *inputs: TensorVariable) -> list[TensorVariable]:
-        """Build the outputs from other Ops. JAX differentiates this graph, not `pullback`."""
+        """Build the outputs from other Ops. Without this, an accelerator calls on the host."""
         raise NotImplementedError
 
+    def entry_point(self, node: Apply) -> Callable[..., Any]:
+        """Compile the kernel for a node's inputs, as Python calls it."""
+        return compiled(self.kernel, _array_kinds(node)).entry_point
+
     def perform(self, node: Apply, inputs: Sequence[Any], storage: list[list[Any]]) -> None:
-        results = compiled(self.kernel, _array_kinds(node)).entry_point(*inputs)
+        results = self.entry_point(node)(*inputs)
         for cell, result in zip(storage, results if len(storage) > 1 else [results], strict=True):
             cell[0] = result
+
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
+        return [[True] * len(node.outputs) for _ in node.inputs]
 
     def pullback(
         self,
@@ -86,11 +95,20 @@ def _numba_kernel(op: KernelOp, node: Apply, **kwargs: Any) -> tuple[Callable[..
 
 
 @node_rewriter([KernelOp])
-def _expand_definition(fgraph: FunctionGraph, node: Apply) -> list[TensorVariable]:
-    outputs = node.op.definition(*node.inputs)
-    return [new.astype(old.dtype) for new, old in zip(outputs, node.outputs, strict=True)]
+def _inline_definition(fgraph: FunctionGraph, node: Apply) -> list[TensorVariable] | None:
+    return node.op.definition(*node.inputs) if node.op.is_inlined_in_jax else None
+
+
+@node_rewriter([KernelOp])
+def _hand_to_jax(fgraph: FunctionGraph, node: Apply) -> dict[Variable, Variable]:
+    from pymc_simplex._jax import in_jax
+
+    used = [i for i, output in enumerate(node.outputs) if fgraph.clients[output]]
+    return {node.outputs[i]: new for i, new in zip(used, in_jax(node, used), strict=True)}
 
 
 # First, so that definitions are optimised like any graph; then again for Ops lifted out of loops.
-optdb.register("expand_simplex_ops", dfs_rewriter(_expand_definition), "jax", position=-0.5)
-optdb.register("expand_lifted_simplex_ops", dfs_rewriter(_expand_definition), "jax", position=49.5)
+optdb.register("inline_simplex_ops", dfs_rewriter(_inline_definition), "jax", position=-0.5)
+optdb.register("inline_lifted_simplex_ops", dfs_rewriter(_inline_definition), "jax", position=49.5)
+# Last, when it is known which outputs are used.
+optdb.register("simplex_ops_in_jax", dfs_rewriter(_hand_to_jax), "jax", position=120)

@@ -10,7 +10,17 @@ settings.register_profile("quick", max_examples=40, deadline=None, derandomize=T
 settings.load_profile("quick")
 
 
-@pytest.fixture(params=["NUMBA", "CVM", "JAX"])
-def mode(request):
-    """Each PyTensor back end in turn."""
+@pytest.fixture(params=["cpu", "gpu"], ids=["kernels", "definitions"])
+def jax_device(request, monkeypatch):
+    """Have JAX take the graphs for a CPU, then those for an accelerator. Both run on the CPU."""
+    monkeypatch.setattr("jax.default_backend", lambda: request.param)
     return request.param
+
+
+@pytest.fixture(params=["NUMBA", "CVM", "JAX", "JAX, accelerator"])
+def mode(request, monkeypatch):
+    """Each PyTensor back end in turn."""
+    name, _, has_accelerator = request.param.partition(",")
+    if has_accelerator:
+        monkeypatch.setattr("jax.default_backend", lambda: "gpu")
+    return name

@@ -6,6 +6,7 @@ Each feature adds one independent part to a single model, so that each column co
 import re
 from functools import cache
 from pathlib import Path
+from unittest import mock
 
 import arviz as az
 import jax
@@ -84,7 +85,7 @@ LIKELIHOODS = {
     ),
 }
 FEATURES = [*LIKELIHOODS, "SparseWeights", "GaussianComponents"]
-MODES = {"Numba": "NUMBA", "C": "CVM", "JAX": "JAX"}
+MODES = {"Numba": "NUMBA", "C": "CVM", "JAX": "JAX", "JAX for accelerators": "JAX, gpu"}
 SAMPLERS = {"PyMC's NUTS": "pymc", "nutpie": "nutpie", "NumPyro": "numpyro"}
 COUNT_PRIOR = np.array([0.2, 0.3, 0.5])
 
@@ -116,7 +117,9 @@ def values_and_gradients(mode):
         logp = rewrite_pregrad(sum(terms[variable].sum() for variable in own))
         values = [model.rvs_to_values[variable] for variable in own if variable in model.free_RVs]
         outputs[feature] = pt.concatenate([x.ravel() for x in [logp, *pt.grad(logp, values)]])
-    function = model.compile_fn(list(outputs.values()), inputs=model.value_vars, mode=mode)
+    mode, _, device = mode.partition(", ")
+    with mock.patch("jax.default_backend", return_value=device or "cpu"):
+        function = model.compile_fn(list(outputs.values()), inputs=model.value_vars, mode=mode)
     return dict(zip(outputs, function(point()), strict=True))
 
 

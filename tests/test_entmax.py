@@ -1,3 +1,5 @@
+from unittest import mock
+
 import mpmath
 import numpy as np
 import pandas as pd
@@ -70,7 +72,9 @@ class Compiled:
 
 @pytest.fixture(scope="module", params=["NUMBA", "CVM", "JAX"])
 def run(request):
-    return Compiled(request.param)
+    """The kernels, and under JAX the definitions that an accelerator would run."""
+    with mock.patch("jax.default_backend", return_value="gpu"):
+        return Compiled(request.param)
 
 
 @pytest.fixture(scope="module")
@@ -260,7 +264,7 @@ def test_pullback_definitions_equal_their_kernels(kernels):
 
 
 @pytest.mark.parametrize("alpha", [1, 1.3, 1.5, 2, 3, "variable"])
-def test_jax_differentiates_the_forward_graph(kernels, alpha):
+def test_jax_differentiates_the_forward_graph(kernels, alpha, jax_device):
     import jax
     from pymc.sampling.jax import get_jaxified_graph
 
@@ -280,7 +284,7 @@ def test_jax_differentiates_the_forward_graph(kernels, alpha):
 
 
 @pytest.mark.parametrize("normalize", [lambda x, _: sparsemax(x), entmax], ids=["sparse", "ent"])
-def test_second_derivatives_and_forward_mode(normalize):
+def test_second_derivatives_and_forward_mode(normalize, jax_device):
     import jax
     from pymc.sampling.jax import get_jaxified_graph
 

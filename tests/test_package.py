@@ -15,7 +15,7 @@ import pymc_simplex as ps
 PACKAGE = Path(ps.__file__).parent
 LAYERS = [
     {"_kernels"},
-    {"_data", "_kernel_op", "_normalizer"},
+    {"_data", "_jax", "_kernel_op", "_normalizer"},
     {"_entmax", "_mixture", "_perturbed", "_sparse_mixture", "_sparse_weights"},
     {"_gaussian", "_jump_moves"},
     {"_summaries"},
@@ -92,9 +92,9 @@ def test_caches_follow_an_upgrade_and_need_not_write_to_the_install(tmp_path):
     }
     program = """
 import pytensor.tensor as pt
-from pymc_simplex._mixture.log_sum import LogSum
+from pymc_simplex._mixture.log_sum import mix
 x = pt.matrix()
-print(LogSum()(x)[0].eval({x: [[0.0], [0.0]]})[0].round(3))
+print(mix(pt.ones(2), x).eval({x: [[0.0], [0.0]]})[0].round(3))
 """
     assert python(program, tmp_path, **caches) == ["0.693"]
     callee = package / "_kernels" / "elementary.py"

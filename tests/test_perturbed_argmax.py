@@ -17,6 +17,7 @@ from pytensor.graph.replace import vectorize_graph
 from scipy import special, stats
 
 from pymc_simplex._perturbed import log_perturbed_argmax, perturbed_argmax
+from pymc_simplex._perturbed.normal_race import NormalRace, NormalRacePullback
 
 INF = np.inf
 # For each name: SciPy's distribution, PyMC's with a scale, and the promised error.
@@ -109,6 +110,31 @@ def test_ten_thousand_options(name):
     x, ties = np.array([0, -0.4, -0.9, -3]), np.array([1, 9, 990, 9000])
     expected = np.repeat(integrate(noise, x, ties=ties), ties)
     assert_allclose(race(name)(np.repeat(x, ties))[0], expected, atol=error, rtol=0)
+
+
+@pytest.mark.parametrize("options", [2, 3, 4, 23, 24, 170, 1300, 9000])
+def test_normal_noise_of_one_scale_with_ties(options):
+    for leaders, gap in [(1, 0), (1, 1.5), (1, 3), (options // 2, 0.7)]:
+        x, ties = np.array([0.0, -gap]), np.array([leaders, options - leaders])
+        expected = np.repeat(integrate(stats.norm(), x, ties=ties), ties)
+        assert_allclose(value(perturbed_argmax(np.repeat(x, ties))), expected, atol=1e-12, rtol=0)
+
+
+@given(x=rows, masked=st.booleans())
+def test_normal_race_equals_its_definition_and_the_general_race(x, masked):
+    x = np.r_[x, -INF] if masked else x
+    cotangent = np.cos(np.arange(len(x)))
+    expected = race("normal")(x, 1, cotangent)[:2]
+    for found, part in zip(normal_race()(x, cotangent), expected * 2, strict=True):
+        assert_allclose(found, part, atol=1e-12)
+
+
+@cache
+def normal_race():
+    x, cotangent = pt.vectors("x", "cotangent")
+    kernels = [NormalRace()(x), NormalRacePullback()(x, cotangent)]
+    definitions = NormalRace().definition(x) + NormalRacePullback().definition(x, cotangent)
+    return quick([x, cotangent], kernels + definitions)
 
 
 @pytest.mark.parametrize(("options", "spread"), [(1, 1), (2, 1e3), (50, 3), (10_000, 5)])

@@ -14,7 +14,6 @@ from scipy import optimize, special
 
 from pymc_simplex._perturbed import (
     PerturbedCategorical,
-    jax_ops,
     log_perturbed_argmax,
     perturbed_argmax,
 )
@@ -68,7 +67,7 @@ def test_probit_definition_equals_kernel():
 
 
 def test_probit_as_a_pure_jax_graph(monkeypatch):
-    monkeypatch.setattr(jax_ops, "runs_on_cpu", lambda: False)
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     model, beta = choice_model(lambda: "normal", rows=20), np.array([-8.0, 0.5])
     gradient = jax.grad(get_jaxified_logp(model))
     assert "callback" not in str(jax.make_jaxpr(gradient)([beta]))

@@ -1,34 +1,23 @@
 """The definition of entmax for JAX, by the methods that `_kernels.entmax` explains.
 
 They loop until they converge, which PyTensor can't translate to JAX. Hence this module, which is
-imported only when a graph is compiled for JAX.
+imported only when a graph is compiled for an accelerator.
 """
 
 from collections.abc import Callable
 from functools import partial
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
-
-from pymc_simplex._entmax import derivatives
 
 type _Step = Callable[..., tuple[Array, Array]]
 
 
-@partial(jax.custom_jvp, nondiff_argnums=(1,))
 def with_fixed_alpha(x: Array, alpha: float) -> Array:
     """Apply entmax along the last axis, leaving out whatever this alpha doesn't need."""
     return (_solve_gentle if alpha <= 2 else _solve_steep)(x.T, alpha - 1).T
 
 
-@with_fixed_alpha.defjvp
-def _(alpha: float, primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
-    p = with_fixed_alpha(*primals, alpha)
-    return p, derivatives.in_scores(jnp, p, alpha, *tangents)
-
-
-@jax.custom_jvp
 def with_alpha_by_row(x: Array, alpha: Array) -> Array:
     """Apply entmax along the last axis, on which `alpha` has length 1."""
     x, bend = x.T, jnp.where((alpha >= 1) & (alpha < jnp.inf), alpha - 1, jnp.nan).T
@@ -42,13 +31,6 @@ def with_alpha_by_row(x: Array, alpha: Array) -> Array:
     if x.size < 1000:  # XLA would spend longer on the branch than on the idle solver
         return solve_both().T
     return lax.cond(steep.any(), solve_both, lambda: _solve_gentle(x, bend)).T
-
-
-@with_alpha_by_row.defjvp
-def _(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
-    p, alpha = with_alpha_by_row(*primals), primals[1]
-    from_scores = derivatives.in_scores(jnp, p, alpha, tangents[0])
-    return p, from_scores + derivatives.push_from_alpha(jnp, p, alpha, tangents[1])
 
 
 # The solvers take transposed arrays: XLA vectorises sums down columns, but not along short rows.

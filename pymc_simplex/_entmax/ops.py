@@ -3,8 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-import pytensor.tensor as pt
 from pytensor.gradient import DisconnectedType
 from pytensor.link.jax.ops import JAXOp
 from pytensor.tensor import TensorVariable
@@ -39,37 +37,46 @@ class SparsemaxPullback(RowOp):
 
     def definition(self, *inputs: TensorVariable) -> list[TensorVariable]:
         p, cotangent = inputs
-        return [derivatives.in_scores(pt, p, 2.0, cotangent)]
+        return [derivatives.in_scores(p, 2.0, cotangent)]
 
     def pullback(self, inputs: Tensors, outputs: Tensors, cotangents: Tensors) -> list[Any]:
         p, cotangent = inputs
         return [p.zeros_like(), self(p, *cotangents).astype(cotangent.dtype)]
 
 
-class Entmax(RowOp):
+class _AlphaOp(RowOp):
+    """An Op that is also told alpha's value, if that is one constant, to shorten its definition."""
+
+    __props__ = ("fixed_alpha",)
+
+    def __init__(self, fixed_alpha: float | None = None) -> None:
+        self.fixed_alpha = fixed_alpha
+
+
+class Entmax(_AlphaOp):
     """Maps `x` and `alpha`, whose last axis has length 1, to `p`."""
 
     kernel = staticmethod(entmax)
 
     def definition(self, *inputs: TensorVariable) -> list[TensorVariable]:
         x, alpha = inputs
-        return _define_in_jax(x, _float_if_fixed(alpha))
+        return _define_in_jax(x, self.fixed_alpha or alpha)
 
     def pullback(self, inputs: Tensors, outputs: Tensors, cotangents: Tensors) -> list[Any]:
-        return EntmaxPullback()(*outputs, inputs[1], *cotangents)
+        return EntmaxPullback(self.fixed_alpha)(*outputs, inputs[1], *cotangents)
 
     def pushforward(self, inputs: Tensors, outputs: Tensors, tangents: Tensors) -> list[Any]:
         (p,), alpha = outputs, inputs[1]
         rules = (derivatives.in_scores, derivatives.push_from_alpha)
         parts = [
-            rule(pt, p, alpha, tangent)
+            rule(p, alpha, tangent)
             for rule, tangent in zip(rules, tangents, strict=True)
             if not isinstance(tangent.type, DisconnectedType)
         ]
         return [sum(parts, start=p.zeros_like()).astype(p.dtype)]
 
 
-class EntmaxPullback(RowOp):
+class EntmaxPullback(_AlphaOp):
     """Maps `p`, `alpha` and the cotangent of `p` to the gradients in `x` and `alpha`."""
 
     kernel = staticmethod(entmax_pullback)
@@ -78,14 +85,9 @@ class EntmaxPullback(RowOp):
     def definition(self, *inputs: TensorVariable) -> list[TensorVariable]:
         p, alpha, cotangent = inputs
         return [
-            derivatives.in_scores(pt, p, _float_if_fixed(alpha), cotangent),
-            derivatives.pull_back_to_alpha(pt, p, alpha, cotangent),
+            derivatives.in_scores(p, self.fixed_alpha or alpha, cotangent),
+            derivatives.pull_back_to_alpha(p, alpha, cotangent),
         ]
-
-
-def _float_if_fixed(alpha: TensorVariable) -> TensorVariable | float:
-    value = pt.get_underlying_scalar_constant_value(alpha, raise_not_constant=False)
-    return alpha if isinstance(value, TensorVariable) or not 1 <= value < np.inf else float(value)
 
 
 def _define_in_jax(x: TensorVariable, alpha: TensorVariable | float) -> list[TensorVariable]:

@@ -16,6 +16,8 @@ from pymc_simplex._kernels.jit import inline
 from pymc_simplex._kernels.lanes import Lanes, any_of, maximum, minimum, repeat, where
 
 NORMAL, GUMBEL, LOGISTIC, LAPLACE, CAUCHY, UNIFORM, EXPONENTIAL, TABULATED = range(8)
+#: A lead that stands for an option not on offer, and whose square is finite.
+FAR = 1e150
 
 type Terms = tuple[Lanes, Lanes, Lanes, Lanes, Lanes]
 """F's factor and exponent, the hazard's factor and exponent, and the hazard itself."""

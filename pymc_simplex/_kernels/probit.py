@@ -24,14 +24,12 @@ from pymc_simplex._kernels.lanes import (
     store,
     where,
 )
-from pymc_simplex._kernels.noises import keep_in_range, normal
+from pymc_simplex._kernels.noises import FAR, keep_in_range, normal
 
 #: The rule ends where the log integrand has fallen this far below its peak.
 DROP = 30.0
 #: The log of how much wider the nodes lie at the right end, where the integrand is smoother.
 FLARE = 0.7
-#: A lead that stands for an option not on offer, and whose square is finite.
-FAR = 1e150
 
 _LEAD, _HAZARD, _SLOPE = range(0, 3 * WIDTH, WIDTH)
 

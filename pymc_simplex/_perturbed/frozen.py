@@ -6,6 +6,7 @@ from typing import Any
 import pytensor.tensor as pt
 from pytensor.gradient import disconnected_type
 from pytensor.graph import Apply, Variable
+from pytensor.link.jax.ops import JAXOp
 from pytensor.tensor import TensorLike, TensorVariable
 
 from pymc_simplex._kernel_op import KernelOp
@@ -14,7 +15,7 @@ from pymc_simplex._perturbed.stacking import Stack
 
 
 class FrozenOp(KernelOp):
-    """An Op on doubles whose outputs count as constants. JAX runs its kernel on the host."""
+    """An Op on doubles whose outputs count as constants."""
 
     output_ranks: tuple[int, ...]
 
@@ -22,11 +23,6 @@ class FrozenOp(KernelOp):
         tensors = [pt.as_tensor(variable).astype("float64") for variable in inputs]
         outputs = [pt.tensor(dtype="float64", shape=(None,) * rank) for rank in self.output_ranks]
         return Apply(self, tensors, outputs)
-
-    def definition(self, *inputs: TensorVariable) -> list[TensorVariable]:
-        from pymc_simplex._perturbed.jax_ops import OnHost, StopGradient
-
-        return OnHost(self)(*map(StopGradient(), inputs))
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         return [[False] * len(node.outputs) for _ in node.inputs]
@@ -41,6 +37,7 @@ class FrozenOp(KernelOp):
 
 class _Identity(FrozenOp):
     kernel = staticmethod(identity)
+    is_inlined_in_jax = True
 
     def make_node(self, *inputs: TensorVariable) -> Apply:
         return Apply(self, inputs, [inputs[0].type()])
@@ -49,9 +46,10 @@ class _Identity(FrozenOp):
         return input_shapes
 
     def definition(self, *inputs: TensorVariable) -> list[TensorVariable]:
-        from pymc_simplex._perturbed.jax_ops import StopGradient
+        from jax.lax import optimization_barrier, stop_gradient
 
-        return [StopGradient()(*inputs)]
+        types = [inputs[0].type]
+        return [JAXOp(types, types, lambda x: (optimization_barrier(stop_gradient(x)),))(*inputs)]
 
     def vectorize(self, node: Apply, *batched: TensorVariable) -> list[TensorVariable]:
         return [self(*batched)]

@@ -8,11 +8,11 @@ from pytensor.tensor.special import log_softmax, softmax
 
 from pymc_simplex._kernels.noises import GUMBEL, NORMAL
 from pymc_simplex._kernels.race import LOG_CHOSEN, LOG_PROBABILITIES, PROBABILITIES
-from pymc_simplex._normalizer import along_axis, as_floats
+from pymc_simplex._normalizer import along_axis, as_floats, as_matrix
 from pymc_simplex._perturbed.noise import REQUIREMENT, Noise, as_distribution, describe
+from pymc_simplex._perturbed.normal_race import NormalRace
 from pymc_simplex._perturbed.probit import Probit
 from pymc_simplex._perturbed.race import Race
-from pymc_simplex._perturbed.stacking import as_matrix
 
 
 def perturbed_argmax(
@@ -94,6 +94,8 @@ def probabilities(x: TensorVariable, noise: Noise, task: int = PROBABILITIES) ->
     if _is_common(noise, GUMBEL):
         normalize = softmax if task == PROBABILITIES else log_softmax
         return _checked(normalize(_standardized(x, noise), axis=-1), noise)
+    if _is_common(noise, NORMAL) and task == PROBABILITIES:
+        return _checked(NormalRace()(_standardized(x, noise)), noise)
     return _checked(_race(task, x, noise, np.zeros(0, np.int64)).reshape(tuple(x.shape)), noise)
 
 

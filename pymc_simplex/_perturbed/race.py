@@ -6,6 +6,7 @@ from typing import Any
 import pytensor.tensor as pt
 from pytensor.gradient import DisconnectedType, disconnected_type, grad_not_implemented
 from pytensor.graph import Apply, FunctionGraph, Variable, node_rewriter
+from pytensor.graph.null_type import NullType
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.rewriting.basic import register_specialize
@@ -20,7 +21,10 @@ _STEP = 1e-5
 
 
 class Race(KernelOp):
-    """The inputs and outputs of the kernel `race`, whose gradients only a pullback fills in."""
+    """The inputs and outputs of the kernel `race`, whose gradients only a pullback fills in.
+
+    It has no definition: the size of its rule depends on the data, and JAX's shapes can't.
+    """
 
     __props__ = ("task", "is_pullback")
     kernel = staticmethod(race)
@@ -37,11 +41,6 @@ class Race(KernelOp):
         _, x, scale, shift, *_ = input_shapes
         return [(x[0], 1) if self.task == LOG_CHOSEN else x, x, scale, (shift[0], ORDER)]
 
-    def definition(self, *inputs: TensorVariable) -> list[TensorVariable]:
-        from pymc_simplex._perturbed.jax_ops import HostRace
-
-        return HostRace(self)(*inputs)
-
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         # The noise's parameters act through `shift` alone, and not through the tables.
         connected = [False, True, True, True, *[False] * 5, self.is_pullback]
@@ -49,11 +48,23 @@ class Race(KernelOp):
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: Sequence[Variable]) -> list[Variable]:
         gradients = [disconnected_type() for _ in inputs]
-        if self.is_pullback:
-            *gradients[1:4], gradients[-1] = self._curvature(inputs, cotangents)
-        else:
-            gradients[1:4] = Race(self.task, is_pullback=True)(*inputs[:-1], cotangents[0])[1:]
+        of_results, *of_slopes = (not isinstance(c.type, DisconnectedType) for c in cotangents)
+        if of_results:
+            gradients[1:4] = self._slopes(inputs[:-1], cotangents[0])
+        if any(of_slopes):
+            *changes, gradients[-1] = self._curvature(inputs, cotangents)
+            for i, change in enumerate(changes, start=1):
+                is_sum = of_results and not isinstance(change.type, NullType)
+                gradients[i] = gradients[i] + change if is_sum else change
         return gradients
+
+    def _slopes(self, arguments: Any, cotangent: TensorVariable) -> list[TensorVariable]:
+        pullback, (_, x, _, shift, *_) = Race(self.task, is_pullback=True), arguments
+        if self.task != LOG_CHOSEN or shift.type.shape[0] != 0:
+            return pullback(*arguments, cotangent)[1:]
+        # With one result in a row, the pass that finds it can serve any cotangent.
+        _, in_x, in_scale, in_shift = pullback(*arguments, pt.ones((x.shape[0], 1), "float64"))
+        return [cotangent * in_x, cotangent * in_scale, in_shift]
 
     def _curvature(self, inputs: Any, cotangents: Sequence[Variable]) -> list[Variable]:
         """Differentiate the exact gradient along the cotangents, by a central difference.
@@ -77,7 +88,7 @@ class Race(KernelOp):
             for h in (step, -step)
         )
         results, x_change, scale_change = (
-            pt.where(pt.eq(a, b), 0, a - b) / (2 * step)
+            pt.where(pt.isinf(a) | pt.isinf(b), 0, a - b) / (2 * step)
             for a, b in zip(ahead[:3], behind[:3], strict=True)
         )
         return [x_change, scale_change, grad_not_implemented(self, 3, shift), results]

@@ -1,19 +1,11 @@
 """Turning leading axes into rows, for Ops whose kernels take a fixed rank."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import pytensor.tensor as pt
 from pytensor.graph import Apply
 from pytensor.tensor import TensorVariable
-
-
-def as_matrix(tensor: TensorVariable) -> TensorVariable:
-    """Join all axes but the last, even if some are empty."""
-    if tensor.ndim <= 2:
-        return pt.atleast_2d(tensor)
-    return tensor.reshape((math.prod(tuple(tensor.shape)[:-1]), tensor.shape[-1]))
 
 
 class Stack:

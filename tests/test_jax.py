@@ -1,0 +1,83 @@
+"""JAX's own transformations of the forward graph, as NumPyro and its users apply them."""
+
+import jax
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+import pytest
+from numpy.testing import assert_allclose
+from pymc.sampling.jax import get_jaxified_graph
+
+import pymc_simplex as ps
+
+Y = np.random.default_rng(0).normal(size=40)
+AT, DIRECTION = np.array([0.3, 0.1, -0.2]), np.array([1.0, -2, 0.5])
+
+
+def mixture(family):
+    def build(x):
+        components = family.dist(x, pt.exp(x[::-1]))
+        return pm.logp(ps.SparseMixture.dist(ps.sparsemax(x), components), Y)
+
+    return build
+
+
+TERMS = {
+    "entmax": lambda x: pt.sin(ps.entmax(x, 1.4 + x[0])),
+    "probabilities": lambda x: pt.sin(ps.perturbed_argmax(x)),
+    "race": lambda x: pt.sin(ps.log_perturbed_argmax(x, "logistic")),
+    "probit": lambda x: pm.logp(ps.PerturbedCategorical.dist(x), [0, 2]),
+    "choice": lambda x: pm.logp(ps.PerturbedCategorical.dist(x, "cauchy"), [0, 2]) * [1, 3],
+    "Gaussian mixture": mixture(pm.Normal),
+    "weighted rows": lambda x: mixture(pm.Normal)(x) * Y,
+    "other mixture": mixture(pm.Logistic),
+}
+
+
+def in_jax(name):
+    x = pt.vector(shape=(3,))
+    forward = get_jaxified_graph([x], [TERMS[name](x).sum()])
+    return lambda x: forward(x)[0]
+
+
+def differences(function, step):
+    return (function(AT + step * DIRECTION) - function(AT - step * DIRECTION)) / (2 * step)
+
+
+@pytest.mark.parametrize("name", TERMS)
+def test_derivatives_match_differences_of_the_kernel(name):
+    x, function = pt.vector(shape=(3,)), in_jax(name)
+    kernel = pytensor.function([x], TERMS[name](x).sum(), mode="FAST_COMPILE")
+    gradient, slope = jax.jit(jax.grad(function)), differences(kernel, 1e-5)
+    assert_allclose(gradient(AT) @ DIRECTION, slope, rtol=1e-6)
+    assert_allclose(jax.jvp(function, [AT], [DIRECTION]), [kernel(AT), slope], rtol=1e-6)
+    curvature = jax.jit(jax.hessian(function))(AT) @ DIRECTION
+    assert_allclose(curvature, differences(gradient, 1e-5), rtol=1e-5, atol=1e-6)
+
+
+def test_transformations_compose_in_any_order():
+    function, points = in_jax("probit"), np.array([AT, DIRECTION])
+    expected = [jax.grad(function)(point) for point in points]
+    assert_allclose(jax.vmap(jax.grad(function))(points), expected)
+    assert_allclose(jax.pmap(jax.grad(function))(points), expected)
+    for over_rows in jax.vmap(function), lambda rows: jax.lax.map(function, rows):
+        assert_allclose(jax.grad(lambda rows, f=over_rows: f(rows).sum())(points), expected)
+    twice_forward = jax.jit(jax.jacfwd(jax.jacfwd(function)))(AT)
+    assert_allclose(twice_forward, jax.jit(jax.jacrev(jax.jacrev(function)))(AT), atol=1e-12)
+
+
+@pytest.mark.parametrize("name", ["probit", "choice", "Gaussian mixture"])
+def test_a_likelihood_and_its_gradient_take_one_pass(name):
+    compiled = jax.jit(jax.value_and_grad(in_jax(name))).lower(AT).compile().as_text()
+    for_the_weights = 2 * (name == "Gaussian mixture")
+    assert compiled.count(" custom-call(") == 1 + for_the_weights
+
+
+@pytest.mark.parametrize("name", sorted(TERMS.keys() - {"race", "choice"}))
+def test_an_accelerator_never_calls_the_host(name, monkeypatch):
+    expected = jax.grad(in_jax(name))(AT)
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    gradient = jax.jit(jax.grad(in_jax(name)))
+    assert "callback" not in gradient.lower(AT).as_text()
+    assert_allclose(gradient(AT), expected, rtol=1e-10)
