@@ -92,6 +92,25 @@ def test_one_line_adds_jumps_to_nuts(model, step):
         assert 0.03 < idata.sample_stats[f"{move}_acceptance"].mean() < 1
 
 
+def test_steps_can_be_reused_on_another_number_of_rows():
+    with pm.Model():
+        y, w = pm.Data("data", np.tile(Y, 500)), ps.SparseWeights("w", PRIOR)
+        rate = pm.Gamma("rate", SHAPE, RATE, shape=4)
+        ps.SparseMixture("y", w, pm.Poisson.dist(rate), observed=y)
+        step = ps.JumpMoves(w, moves=2)
+        pm.set_data({"data": Y})
+        idata = pm.sample(800, tune=200, chains=2, step=step, random_seed=0, **QUIETLY)
+    assert worst_z_score(idata.posterior["w"]) < 4
+
+
+def test_sequential_monte_carlo_gives_the_enumerated_posterior(model):
+    options = {"cores": 1, "progressbar": False, "compute_convergence_checks": False}
+    idata = pm.sample_smc(500, pm.smc.MH, chains=16, model=model, random_seed=0, **options)
+    means = (idata.posterior["w"].values > 0).sum(-1).mean(-1)
+    error = means.std(ddof=1) / np.sqrt(len(means))
+    assert abs(means.mean() - enumerated_posterior() @ [1, 2, 3, 4]) < 4 * error < 0.08
+
+
 def test_seeds_reproduce_and_the_point_is_left_alone(model, step):
     def run(step, seed):
         step.setup_chain(np.random.default_rng(seed), 30, 5)
@@ -147,3 +166,8 @@ def test_bad_arguments_are_named():
             ps.JumpMoves(rows)
         with pytest.raises(ValueError, match="at least 1"):
             ps.JumpMoves(w, moves=0)
+
+
+def test_a_variable_that_has_changed_shape_is_refused(model, step):
+    with pytest.raises(ValueError, match="changed shape since JumpMoves was made"):
+        step.step(model.initial_point() | {"rate_log__": np.zeros(5)})

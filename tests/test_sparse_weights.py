@@ -72,6 +72,14 @@ def test_bad_arguments_are_named(count, shape, error, message):
         ps.SparseWeights.dist(count, shape=shape)
 
 
+@pytest.mark.parametrize(
+    "option", [{"transform": pm.distributions.transforms.ordered}, {"default_transform": None}]
+)
+def test_other_transforms_are_refused(option):
+    with pm.Model(), pytest.raises(ValueError, match="takes no transform"):
+        ps.SparseWeights("w", shape=3, **option)
+
+
 def test_a_model_variable_is_not_a_count_prior():
     with pm.Model(), pytest.raises(ValueError, match="already registered"):
         ps.SparseWeights("w", pm.Poisson("n", 2), shape=3)
@@ -183,6 +191,14 @@ def test_starts_at_the_initial_value(initval):
         w = ps.SparseWeights("w", [0, 0.5, 0.5, 0], initval=initval)
     start = WeightsAccess(model, w).read(model.initial_point())
     np.testing.assert_allclose(start, initval or [1 / 3, 1 / 3, 1 / 3, 0], rtol=1e-12, atol=0)
+
+
+def test_a_batch_of_prior_draws_keeps_its_weights_in_the_coordinates():
+    with pm.Model() as model:
+        w = ps.SparseWeights("w", [[0, 0.3, 0, 0.7], [0.5, 0.5, 0, 0]], shape=(9, 2, 4))
+    transform, inputs = model.rvs_to_transforms[w], w.owner.inputs
+    back = transform.backward(transform.forward(w, *inputs), *inputs)
+    np.testing.assert_allclose(*pm.draw([back, w], random_seed=0, mode="FAST_COMPILE"), rtol=1e-8)
 
 
 @pytest.mark.parametrize("initval", [[1.0, 0, 0, 0], [0.25] * 4, [0.7, 0.7, 0, 0]])

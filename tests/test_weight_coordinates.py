@@ -59,10 +59,8 @@ def test_drawn_coordinates_follow_the_density(integral):
     rng, drawn = np.random.default_rng(1), np.empty((8000, 3))
     for row, count in enumerate(rng.choice([1, 2, 3], len(drawn), p=prior)):
         weights = rng.permutation(np.r_[rng.dirichlet(np.ones(count)), np.zeros(3 - count)])
-        variates = rng.gamma(GEOMETRY[0]), rng.random(), rng.exponential(size=(2, 3))
-        drawn[row] = kernels.draw_coordinates(
-            weights, log(prior), GEOMETRY, *variates, rng.permutation(3)
-        )
+        variates = rng.standard_gamma(kernels.variate_shapes(3, GEOMETRY))
+        drawn[row] = kernels.draw_coordinates(weights, log(prior), GEOMETRY, variates)
         if row < 100:
             back = kernels.unfold(np.r_[drawn[row], 0], log(prior), GEOMETRY)[0]
             np.testing.assert_allclose(back, weights, rtol=1e-8, atol=0)

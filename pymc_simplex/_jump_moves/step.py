@@ -40,8 +40,6 @@ class JumpMoves(BlockedStep):
         The jumps attempted in each draw. One costs an evaluation of the log probability.
     model : pymc.Model, optional
         By default, the model of the enclosing ``with`` block.
-    initial_point : dict, optional
-        A point at which to examine the model. By default, the model's initial point.
     compile_kwargs : dict, optional
         Passed on when the log probability is compiled, such as ``{"mode": "CVM"}``.
 
@@ -58,7 +56,7 @@ class JumpMoves(BlockedStep):
 
     name = "jump_moves"
     stats_dtypes_shapes: ClassVar[dict[str, Any]] = {
-        f"{move.__name__}_acceptance": (np.float64, []) for move in MOVES
+        f"{move.__name__}_acceptance": (float, ()) for move in MOVES
     }
 
     def __init__(
@@ -67,7 +65,6 @@ class JumpMoves(BlockedStep):
         *,
         moves: int = 40,
         model: pm.Model | None = None,
-        initial_point: PointType | None = None,
         compile_kwargs: dict[str, Any] | None = None,
     ) -> None:
         model = pm.modelcontext(model)
@@ -80,7 +77,7 @@ class JumpMoves(BlockedStep):
         # Claiming no variable leaves them all to the methods that PyMC would choose anyway.
         self.vars: list[TensorVariable] = []
         self.moves = moves
-        point = model.initial_point(0) if initial_point is None else initial_point
+        point = model.initial_point(0)
         self._access = WeightsAccess(model, weights)
         self._target = Target(model, weights, point, compile_kwargs or {})
         self._positions = find_components(self._target, point, weights.type.shape[0])
@@ -95,7 +92,7 @@ class JumpMoves(BlockedStep):
 
     def step(self, point: PointType) -> tuple[PointType, StatsType]:
         """Attempt `moves` jumps, and report the share of each kind that was accepted."""
-        flat = self._target.flatten(point).data.astype("float64")
+        flat = self._target.flatten(point)
         state = State(self._access.read(point).astype("float64"), flat[self._positions])
         if self._draw < self._tuning_draws and self._last_parameters is not None:
             self._proposals.learn(*state, self._last_parameters)

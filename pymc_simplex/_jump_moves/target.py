@@ -27,7 +27,7 @@ class Target:
         continuous = [v for v in model.continuous_value_vars if v is not coordinates]
         self._continuous = [v.name for v in continuous]
         self._discrete = [v.name for v in model.discrete_value_vars]
-        self._layout = self.flatten(point).point_map_info
+        self._layout = self._ravel(point).point_map_info
 
         weights, flat = pt.vector("weights", shape=rv.type.shape, dtype="float64"), pt.dvector()
         others = [term for term in model.basic_RVs + model.potentials if term is not rv]
@@ -56,9 +56,14 @@ class Target:
             **compile_kwargs,
         )
 
-    def flatten(self, point: PointType) -> RaveledVars:
-        """Gather the continuous variables other than the weights."""
+    def _ravel(self, point: PointType) -> RaveledVars:
         return DictToArrayBijection.map({name: point[name] for name in self._continuous})
+
+    def flatten(self, point: PointType) -> np.ndarray:
+        """Gather the continuous variables other than the weights."""
+        if any(point[name].shape != shape for name, shape, *_ in self._layout):
+            raise ValueError("a variable has changed shape since JumpMoves was made; make it again")
+        return self._ravel(point).data.astype("float64")
 
     def update(self, point: PointType, flat: np.ndarray) -> PointType:
         """Return a copy of the point that holds the variables in `flat`."""
@@ -76,7 +81,7 @@ def find_components(target: Target, point: PointType, size: int) -> np.ndarray:
     weight. Asking the logp finds them however the model lays them out. A wrong answer could only
     lower the acceptance rate.
     """
-    flat = target.flatten(point).data.astype("float64")
+    flat = target.flatten(point)
     flat += np.linspace(0.01, 0.02, len(flat))  # a factor that starts at zero would hide the other
     alone = np.eye(size)
     before = [float(target(weights, flat, point)[1]) for weights in alone]

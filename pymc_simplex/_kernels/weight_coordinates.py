@@ -17,7 +17,7 @@ import math
 
 import numpy as np
 
-from pymc_simplex._kernels.jit import frugal, kernel
+from pymc_simplex._kernels.jit import frugal, kernel, subroutine
 from pymc_simplex._kernels.rows import as_rows, shaped_like
 
 RIPPLE_FREQUENCY = 100.0
@@ -218,24 +218,45 @@ def unfold_pullback(
     return shaped_like(d_u, u), shaped_like(d_log_prior, log_prior)
 
 
+def variate_shapes(size: int, geometry: np.ndarray) -> np.ndarray:
+    """Return the shapes of the unit-rate gamma variates that `draw_coordinates` takes for a row."""
+    return np.concatenate([np.ones(3 * size + 1), geometry[:1]])
+
+
 @kernel
 def draw_coordinates(
+    weights: np.ndarray, log_prior: np.ndarray, geometry: np.ndarray, variates: np.ndarray
+) -> np.ndarray:
+    """Draw each row's first K coordinates from their distribution given its weights."""
+    drawn = _draw_rows(as_rows(weights), as_rows(log_prior), as_rows(geometry), as_rows(variates))
+    return drawn.reshape(weights.shape)
+
+
+@kernel
+def _draw_rows(
+    weights: np.ndarray, log_priors: np.ndarray, geometries: np.ndarray, variates: np.ndarray
+) -> np.ndarray:
+    rows, size = weights.shape
+    shapes = log_priors.shape, geometries.shape, variates.shape
+    if shapes != ((rows, size), (rows, 3), (rows, 3 * size + 2)):
+        raise ValueError("the weights do not have the length of their count prior")
+    drawn = np.empty((rows, size))
+    for row in range(rows):
+        _draw_row(weights[row], log_priors[row], geometries[row], variates[row], drawn[row])
+    return drawn
+
+
+@subroutine
+def _draw_row(
     weights: np.ndarray,
     log_prior: np.ndarray,
     geometry: np.ndarray,
-    gamma: float,
-    uniform: float,
-    exponentials: np.ndarray,
-    shuffled: np.ndarray,
-) -> np.ndarray:
-    """Draw the first K coordinates from their distribution given one vector of weights.
-
-    The randomness is a unit-rate gamma variate with the geometry's shape, a uniform one, 2 x K unit
-    exponentials and a permutation of the K labels.
-    """
+    variates: np.ndarray,
+    z: np.ndarray,
+) -> None:
     size = len(weights)
-    if len(log_prior) != size or len(shuffled) != size or exponentials.shape != (2, size):
-        raise ValueError("the weights do not have the length of their count prior")
+    gaps, extras, keys = variates[:size], variates[size : 2 * size], variates[2 * size :]
+    uniform, gamma = math.exp(-variates[-2]), variates[-1]
     counts, order, ladder = np.zeros(size, np.int64), np.empty(size, np.int64), np.empty((2, size))
     least = _build_ladder(log_prior, geometry[0], geometry[1], counts, ladder)
     count = 0
@@ -249,9 +270,9 @@ def draw_coordinates(
         remainder -= ladder[0, rung]
         rung += 1
     # The j-th gap between ranked masses is an exponential over j, up to their common scale.
-    gaps, excess, threshold, unscaled = exponentials[0], 0.0, 0.0, 0.0
+    excess, threshold, unscaled = 0.0, 0.0, 0.0
     for j in range(rung):
-        gamma += exponentials[1, j]
+        gamma += extras[j]
         unscaled += gaps[j]
         if j < count:
             excess += gaps[j]
@@ -259,8 +280,10 @@ def draw_coordinates(
             threshold += gaps[j] / (j + 1)
     scale = gamma / geometry[1] / unscaled
 
-    z, j, mass, height = np.empty(size), count, threshold, 0.0
-    for k in shuffled:
+    j, mass, height = count, threshold, 0.0
+    _rank(keys, order)  # a shuffle
+    for place in range(size):
+        k = order[place]
         if weights[k] > 0:
             z[k] = math.log1p(scale * (threshold + weights[k] * excess))
             continue
@@ -277,4 +300,3 @@ def draw_coordinates(
     lift = -math.log(-math.expm1(-z[order[least - 1]]))
     for k in range(size):
         z[k] -= lift
-    return z

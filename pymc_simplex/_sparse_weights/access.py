@@ -24,7 +24,7 @@ class WeightsAccess:
                 f"{rv.name} must be one vector of SparseWeights with its default transform"
             )
         self.name: str = model.rvs_to_values[rv].name
-        self._geometry = transform.geometry()
+        self._geometry = transform.fix_geometry()
         [log_prior] = model.replace_rvs_by_values([log_count_prior(rv)])
         self._fixed_prior: np.ndarray | None = None
         if isinstance(log_prior, Constant):
@@ -50,13 +50,8 @@ class WeightsAccess:
         The last coordinate is independent of everything else, and is kept.
         """
         size, u = len(weights), point[self.name].copy()
+        variates = rng.standard_gamma(kernels.variate_shapes(size, self._geometry))
         u[:size] = kernels.draw_coordinates(
-            np.ascontiguousarray(weights, dtype="float64"),
-            self.log_prior(point),
-            self._geometry,
-            rng.standard_gamma(self._geometry[0]),
-            rng.random(),
-            rng.standard_exponential((2, size)),
-            rng.permutation(size),
+            weights, self.log_prior(point), self._geometry, variates
         )
         return u

@@ -45,12 +45,13 @@ def log_probabilities(count: Any, size: int | None) -> TensorVariable:
     return pt.constant(values - np.logaddexp.reduce(values, axis=-1, keepdims=True))
 
 
-def _is_draw(variable: Variable) -> bool:
+def is_draw(variable: Variable) -> bool:
+    """Tell whether the variable comes straight from a distribution."""
     return variable.owner is not None and isinstance(variable.owner.op, MeasurableOp)
 
 
 def _is_random(variable: Variable) -> bool:
-    return any(map(_is_draw, ancestors([variable])))
+    return any(map(is_draw, ancestors([variable])))
 
 
 def _is_discrete_distribution(variable: TensorVariable) -> bool:
@@ -87,7 +88,7 @@ def _restrict(count: TensorVariable, size: int | None) -> TensorVariable:
 def _from_vector(count: TensorVariable, size: int | None) -> TensorVariable:
     named = _model_variables()
     sources = ancestors([count], blockers=named)
-    if count.ndim == 0 or any(_is_draw(v) and v not in named for v in sources):
+    if count.ndim == 0 or any(is_draw(v) and v not in named for v in sources):
         raise TypeError(
             "count must be the probabilities of 1..K or a discrete `.dist()`, got a single "
             "number or a continuous distribution; pm.DiracDelta.dist(m) fixes the count at m"

@@ -85,6 +85,14 @@ class SparseWeights(Continuous):
     rv_type = SparseWeightsRV
     rv_op = SparseWeightsRV.rv_op
 
+    def __new__(cls, name: str, *args: Any, **kwargs: Any) -> TensorVariable:
+        if kwargs.keys() & {"transform", "default_transform"}:
+            raise ValueError(
+                "SparseWeights takes no transform, since only its own reaches exact zeros; "
+                "to undo label switching, use ps.relabel on the draws"
+            )
+        return super().__new__(cls, name, *args, **kwargs)
+
     @classmethod
     def dist(cls, count: Any = None, **kwargs: Any) -> TensorVariable:
         """Create the distribution without adding it to a model."""

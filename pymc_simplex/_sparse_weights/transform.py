@@ -12,13 +12,16 @@ from pytensor.graph import Constant, Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 
+from pymc_simplex._kernels.mixing_weights import WEIGHT_TOLERANCE
 from pymc_simplex._normalizer import broadcast_rows
+from pymc_simplex._sparse_weights.count_prior import is_draw
+from pymc_simplex._sparse_weights.fold import draw_coordinates
 from pymc_simplex._sparse_weights.unfold import Unfold
 
 
 def is_on_simplex(weights: TensorVariable) -> TensorVariable:
     """Tell for each row whether it is nonnegative and sums to one, up to rounding."""
-    return (weights >= 0).all(-1) & (abs(weights.sum(-1) - 1) < 1e-5)
+    return (weights >= 0).all(-1) & (abs(weights.sum(-1) - 1) <= WEIGHT_TOLERANCE)
 
 
 def _shape(variable: TensorVariable) -> tuple[int, ...]:
@@ -50,8 +53,9 @@ class SparseWeightsTransform(Transform):
     name = "sparse"
     ndim_supp = 1
 
-    def __init__(self, model: pm.Model | None = None) -> None:
+    def __init__(self, model: pm.Model | None) -> None:
         self.model = model
+        self._fixed_geometry: np.ndarray | None = None
 
     def observations(self) -> float:
         """Count the observations that bear on each vector of weights."""
@@ -71,6 +75,8 @@ class SparseWeightsTransform(Transform):
 
         The constants were chosen by the ESS of the count, on Gaussian mixtures of up to 5,000 rows.
         """
+        if self._fixed_geometry is not None:
+            return self._fixed_geometry
         n = self.observations()
         # A component starts to matter at a weight of 1 / n, which lies about total / n above zero:
         # close enough to be crossed often, and not so close as to make a cliff.
@@ -82,8 +88,20 @@ class SparseWeightsTransform(Transform):
         ripple = 0.03 * n / (n + 100)
         return np.array([shape, shape / total, ripple])
 
+    def fix_geometry(self) -> np.ndarray:
+        """Return the geometry, and keep it from now on, whatever `pm.set_data` does.
+
+        A chain is wrong unless all its steps use one geometry, and compiled steps can't follow it.
+        """
+        self._fixed_geometry = self.geometry()
+        return self._fixed_geometry
+
     def forward(self, value: TensorVariable, *inputs: Variable) -> TensorVariable:
-        value, log_prior = broadcast_rows(pt.as_tensor(value), inputs[-1])
+        value = pt.as_tensor(value)
+        # SMC takes transformed draws of the weights to be draws from the coordinates' prior.
+        if is_draw(value):
+            return draw_coordinates(value, inputs[-1], self.geometry()).astype(value.dtype)
+        value, log_prior = broadcast_rows(value, inputs[-1])
         count = (value > 0).sum(-1, keepdims=True)
         value = check_parameters(
             value,
