@@ -20,7 +20,7 @@ from pymc_simplex._sparse_weights.transform import SparseWeightsTransform
 
 
 @dataclass(frozen=True)
-class GaussianMixture:
+class RecognisedMixture:
     """An observed mixture of `GaussianComponents`, whose variables feed nothing else."""
 
     prior: GaussianPrior
@@ -51,7 +51,7 @@ class GaussianMixture:
         return rows
 
 
-def gaussian_mixtures(model: pm.Model) -> Iterator[GaussianMixture]:
+def gaussian_mixtures(model: pm.Model) -> Iterator[RecognisedMixture]:
     """Yield each mixture whose variables' conditional law is the one that the kernels sample."""
     for rv in model.observed_RVs:
         mixture = _match(model, rv)
@@ -71,7 +71,7 @@ def _unpadded(variable: TensorVariable) -> TensorVariable:
     return variable
 
 
-def _match(model: pm.Model, rv: TensorVariable) -> GaussianMixture | None:
+def _match(model: pm.Model, rv: TensorVariable) -> RecognisedMixture | None:
     if not isinstance(rv.owner.op, MixtureRV) or len(rv.owner.inputs) != 3:
         return None
     _, weights, component = rv.owner.inputs
@@ -99,10 +99,10 @@ def _match(model: pm.Model, rv: TensorVariable) -> GaussianMixture | None:
         parameters, [_unpadded(parameter) for parameter in expected.inputs[2:]]
     ):
         return None
-    return GaussianMixture(prior, weights, mean, covariance, rate, model.rvs_to_values[rv])
+    return RecognisedMixture(prior, weights, mean, covariance, rate, model.rvs_to_values[rv])
 
 
-def _is_self_contained(model: pm.Model, rv: TensorVariable, mixture: GaussianMixture) -> bool:
+def _is_self_contained(model: pm.Model, rv: TensorVariable, mixture: RecognisedMixture) -> bool:
     others = set(model.basic_RVs) - {rv, mixture.covariance}
     sources = [parameter for other in others for parameter in other.owner.inputs]
     return _feeding(model, sources + model.potentials).isdisjoint(mixture.variables)

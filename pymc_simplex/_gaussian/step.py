@@ -1,6 +1,8 @@
 """The PyMC step method for a mixture of `GaussianComponents` with `SparseWeights`."""
 
+import operator
 import traceback
+import warnings
 from typing import Any
 
 import numpy as np
@@ -12,8 +14,10 @@ from pymc.step_methods.compound import BlockedStep, Competence, StepMethodState
 from pymc.util import RandomGenerator, get_random_generator, get_value_vars_from_user_vars
 from pytensor.tensor import TensorVariable
 
+from pymc_simplex._gaussian.components import Standardise
 from pymc_simplex._gaussian.recognition import gaussian_mixtures
 from pymc_simplex._gaussian.updater import MixtureUpdater
+from pymc_simplex._jump_moves import JumpMoves
 
 _ACCEPTANCES = [f"{move}_acceptance" for move in ("split", "merge", "birth", "death")]
 
@@ -71,7 +75,7 @@ class GaussianSplitMerge(BlockedStep):
         blocked: bool = True,
     ) -> None:
         model = pm.modelcontext(model)
-        if sweeps is not None and sweeps < 1:
+        if sweeps is not None and operator.index(sweeps) < 1:
             raise ValueError(f"sweeps must be at least 1, got {sweeps}")
         wanted = set(
             model.value_vars if vars is None else get_value_vars_from_user_vars(vars, model)
@@ -114,18 +118,34 @@ class GaussianSplitMerge(BlockedStep):
     @staticmethod
     def competence(var: TensorVariable, has_grad: bool) -> Competence:
         """Claim the variables of the mixtures that the moves are exact for."""
-        model = _model_being_sampled()
-        if model and any(var in mixture.variables for mixture in gaussian_mixtures(model)):
+        model, steps = _being_sampled()
+        if model is None:
+            return Competence.INCOMPATIBLE
+        if any(var in mixture.variables for mixture in gaussian_mixtures(model)):
             return Competence.IDEAL
+        if _defeats_nuts(model, var) and not any(isinstance(step, JumpMoves) for step in steps):
+            warnings.warn(
+                f"NUTS will sample {var.name}, and with several features it often stays with the "
+                "wrong clusters. GaussianSplitMerge needs one observed mixture of unaltered "
+                "SparseWeights and GaussianComponents that feed no other variable or potential. "
+                "If the model can't be that, use pm.sample(step=ps.JumpMoves(w))",
+                stacklevel=6,  # the caller of pm.sample
+            )
         return Competence.INCOMPATIBLE
 
 
-def _model_being_sampled() -> pm.Model | None:
+def _defeats_nuts(model: pm.Model, var: TensorVariable) -> bool:
+    """Tell whether `var` is the means of several `GaussianComponents` with several features."""
+    is_mean = isinstance(model.rvs_to_transforms[var], Standardise)
+    return is_mean and var.ndim == 2 and min(var.type.shape) > 1
+
+
+def _being_sampled() -> tuple[pm.Model | None, list[BlockedStep]]:
     """PyMC asks about a variable without naming or entering its model, so read the caller's."""
     for frame, _ in traceback.walk_stack(None):
         if frame.f_code is assign_step_methods.__code__:
-            return frame.f_locals["model"]
-    return None
+            return frame.f_locals["model"], frame.f_locals["provided_steps"]
+    return None, []
 
 
 STEP_METHODS.append(GaussianSplitMerge)

@@ -7,8 +7,8 @@ import numpy as np
 import pymc as pm
 from pymc.blocking import PointType
 
-from pymc_simplex._gaussian.chain import Chain, default_schedule
-from pymc_simplex._gaussian.recognition import GaussianMixture
+from pymc_simplex._gaussian.chain import Chain, Schedule, default_schedule
+from pymc_simplex._gaussian.recognition import RecognisedMixture
 from pymc_simplex._kernels.mixture_state import DIAGONAL, TIED
 from pymc_simplex._sparse_weights import WeightsAccess
 
@@ -16,19 +16,23 @@ from pymc_simplex._sparse_weights import WeightsAccess
 class MixtureUpdater:
     """Updates the weights, means, covariances and rate of one mixture in a point."""
 
-    def __init__(self, model: pm.Model, mixture: GaussianMixture, sweeps: int | None) -> None:
+    def __init__(self, model: pm.Model, mixture: RecognisedMixture, sweeps: int | None) -> None:
         self._mixture, self._prior, self._data = mixture, mixture.prior, mixture.data()
-        self._cap = mixture.mean.type.shape[0]
+        self._cap, self._sweeps = mixture.mean.type.shape[0], sweeps
         self._weights = WeightsAccess(model, mixture.weights)
         self._mean, self._covariance, self._rate = (
             model.rvs_to_values[rv].name for rv in mixture.variables[1:]
         )
         self._cholesky = model.rvs_to_transforms[mixture.rate]
-        schedule = default_schedule(*self._data.shape)
-        self.schedule = schedule._replace(sweeps=sweeps or schedule.sweeps)
         # Compile now, so that chains in other processes inherit the code or find it on disk.
         self.chain.set_count_prior(np.zeros(self._cap))
-        self.chain.advance(np.random.default_rng(0), schedule._replace(sweeps=0))
+        self.chain.advance(np.random.default_rng(0), self.schedule._replace(sweeps=0))
+
+    @property
+    def schedule(self) -> Schedule:
+        """The work of one draw, on the present data."""
+        schedule = default_schedule(*self._data.shape)
+        return schedule._replace(sweeps=self._sweeps) if self._sweeps else schedule
 
     @cached_property
     def chain(self) -> Chain:

@@ -1,3 +1,5 @@
+import warnings
+
 import cloudpickle
 import numpy as np
 import pymc as pm
@@ -41,7 +43,12 @@ def count_posterior(model, count_prior):
 
 
 def is_claimed(model):
-    return ps.GaussianSplitMerge in assign_step_methods(model)[1]
+    """Tell whether PyMC picks the step. A warning that it doesn't must come in just that case."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.filterwarnings("always", "NUTS will sample c_mean")
+        claimed = ps.GaussianSplitMerge in assign_step_methods(model)[1]
+    assert len(caught) == (not claimed)
+    return claimed
 
 
 def test_reproduces_richardson_and_greens_galaxy_table():
@@ -120,15 +127,20 @@ def test_follows_new_data():
         pm.set_data({"data": X[::3]})
         for step in None, built_before:
             assert np.median(counts_of(pm.sample(100, chains=1, step=step, **QUIET))) == 1
+        assert built_before.sweeps == ps.GaussianSplitMerge().sweeps
 
 
-def test_the_count_prior_may_have_a_random_parameter():
+@pytest.mark.parametrize("reused", [False, True])
+def test_the_count_prior_may_have_a_random_parameter(reused):
     with pm.Model() as model:
-        p = pm.Beta("p", 2, 2)
-        mixture(FEW, count=pm.Geometric.dist(p))
+        p, data = pm.Beta("p", 2, 2), pm.Data("data", np.tile(FEW, 500))
+        w = ps.SparseWeights("w", pm.Geometric.dist(p), shape=5)
+        ps.SparseMixture("y", w, ps.GaussianComponents("c", FEW, shape=5), observed=data)
+        steps = [ps.GaussianSplitMerge()] if reused else []
+        pm.set_data({"data": FEW})
         assert set(assign_step_methods(model)[1]) == {pm.NUTS, ps.GaussianSplitMerge}
         # A slice sampler for p compiles in a third of the time that NUTS takes.
-        idata = pm.sample(1500, tune=100, chains=2, step=pm.Slice([p]), **QUIET)
+        idata = pm.sample(1500, tune=100, chains=2, step=[*steps, pm.Slice([p])], **QUIET)
     grid = np.linspace(0.001, 0.999, 500)
     given_p = stats.geom.pmf(np.arange(1, 6), grid[:, None])
     joint = given_p / given_p.sum(1, keepdims=True) * stats.beta.pdf(grid, 2, 2)[:, None]
@@ -138,14 +150,25 @@ def test_the_count_prior_may_have_a_random_parameter():
     assert_mean_is(idata.posterior["p"].values, joint.sum(1) @ grid)
 
 
-def test_weights_that_feed_something_else_are_still_exact():
+@pytest.mark.parametrize("jumps", [False, True])
+def test_weights_that_feed_something_else_are_still_exact(jumps):
     with pm.Model() as model:
         w = mixture(FEW, count=COUNT_PRIOR)
         pm.Poisson("count seen", (w > 0).sum(), observed=1)
-        idata = pm.sample(1500, tune=500, chains=2, **QUIET)
+        options = {"draws": 400, "tune": 200, "step": ps.JumpMoves(w)} if jumps else {}
+        idata = pm.sample(**{"draws": 1500, "tune": 500} | options, chains=2, **QUIET)
     assert "n_occupied" not in idata.sample_stats
     exact = count_posterior(model, COUNT_PRIOR * stats.poisson.pmf(1, np.arange(1, 6)))
     assert_mean_is(counts_of(idata), exact @ np.arange(1, 6))
+
+
+def test_jumps_may_be_added_and_silence_the_warning():
+    with pm.Model() as model:
+        w = mixture(cap=2, covariance_type="diag")
+        step = ps.JumpMoves(w, moves=1, compile_kwargs={"mode": "FAST_COMPILE"})
+        assert (counts_of(pm.sample(5, tune=20, chains=1, step=step, **QUIET)) == 2).all()
+        pm.Potential("pull", w.max())
+    assert list(assign_step_methods(model, step)[1]) == [pm.NUTS]
 
 
 @pytest.mark.parametrize("name", ["w", "c_mean", "c_covariance", "c_rate"])
