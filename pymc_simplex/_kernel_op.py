@@ -30,6 +30,8 @@ class KernelOp(Op):
     __props__: tuple[str, ...] = ()
     #: Whether JAX gets the definition on any device, and differentiates it by itself.
     is_inlined_in_jax = False
+    #: Below this size of the first input, XLA runs the definition sooner than it can call a kernel.
+    least_size_for_kernel = 0
 
     @property
     def kernel(self) -> Callable[..., Any]:

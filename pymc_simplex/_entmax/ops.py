@@ -14,11 +14,14 @@ from pymc_simplex._normalizer import RowOp
 
 type Tensors = Sequence[TensorVariable]
 
+_FEW_ENTRIES = 32
+
 
 class Sparsemax(RowOp):
     """Maps `x` to `p`."""
 
     kernel = staticmethod(sparsemax)
+    least_size_for_kernel = _FEW_ENTRIES
 
     def definition(self, *inputs: TensorVariable) -> list[TensorVariable]:
         return _define_in_jax(inputs[0], 2.0)
@@ -34,6 +37,7 @@ class SparsemaxPullback(RowOp):
     """Maps `p` and its cotangent to the gradient in `x`."""
 
     kernel = staticmethod(sparsemax_pullback)
+    least_size_for_kernel = _FEW_ENTRIES
 
     def definition(self, *inputs: TensorVariable) -> list[TensorVariable]:
         p, cotangent = inputs
@@ -51,6 +55,7 @@ class _AlphaOp(RowOp):
 
     def __init__(self, fixed_alpha: float | None = None) -> None:
         self.fixed_alpha = fixed_alpha
+        self.least_size_for_kernel = _FEW_ENTRIES if fixed_alpha == 1.5 else 0
 
 
 class Entmax(_AlphaOp):

@@ -31,11 +31,22 @@ def translate(inputs: Tensors, outputs: Tensors) -> Function:
 def evaluator(node: Apply, used: Sequence[int]) -> Function:
     """Return the function from a node's inputs to its outputs at the positions in `used`."""
     on_cpu = jax.default_backend() == "cpu"
-    if not on_cpu:
-        with suppress(NotImplementedError):
-            outputs = node.op.definition(*node.inputs)
-            return translate(node.inputs, [outputs[i].astype(node.outputs[i].dtype) for i in used])
 
+    def evaluate(*arrays: jax.Array) -> Arrays:
+        if not on_cpu or arrays[0].size < node.op.least_size_for_kernel:
+            with suppress(NotImplementedError):
+                return _by_definition(node, used)(*arrays)
+        return _by_kernel(node, used, arrays, on_cpu)
+
+    return evaluate
+
+
+def _by_definition(node: Apply, used: Sequence[int]) -> Function:
+    outputs = node.op.definition(*node.inputs)
+    return translate(node.inputs, [outputs[i].astype(node.outputs[i].dtype) for i in used])
+
+
+def _by_kernel(node: Apply, used: Sequence[int], arrays: Arrays, on_cpu: bool) -> Arrays:
     kernel, dtypes = node.op.entry_point(node), [variable.dtype for variable in node.inputs]
     result_dtypes = [jax.dtypes.canonicalize_dtype(node.outputs[i].dtype) for i in used]
 
@@ -49,11 +60,8 @@ def evaluator(node: Apply, used: Sequence[int]) -> Function:
         for buffer, result in zip(buffers, run(*inputs), strict=True):
             np.asarray(buffer)[...] = result
 
-    def call(*arrays: jax.Array) -> Arrays:
-        shapes = node.op.infer_shape(node, [array.shape for array in arrays])
-        types = [*map(jax.ShapeDtypeStruct, (shapes[i] for i in used), result_dtypes)]
-        if on_cpu:  # Using XLA's buffers where they lie is twenty times as quick as copying them.
-            return buffer_callback(fill, types, vmap_method="sequential")(*arrays)
-        return jax.pure_callback(run, types, *arrays, vmap_method="sequential")
-
-    return call
+    shapes = node.op.infer_shape(node, [array.shape for array in arrays])
+    types = [*map(jax.ShapeDtypeStruct, (shapes[i] for i in used), result_dtypes)]
+    if on_cpu:  # Using XLA's buffers where they lie is twenty times as quick as copying them.
+        return buffer_callback(fill, types, vmap_method="sequential")(*arrays)
+    return jax.pure_callback(run, types, *arrays, vmap_method="sequential")
