@@ -2,6 +2,7 @@ from ._entmax import entmax, sparsemax
 from ._estimator import SparseGaussianMixture
 from ._gaussian import GaussianComponents, GaussianSplitMerge
 from ._jump_moves import JumpMoves
+from ._mixture import SparseMixture
 from ._perturbed import PerturbedCategorical, log_perturbed_argmax, perturbed_argmax
 from ._plots import (
     plot_clusters,
@@ -11,7 +12,6 @@ from ._plots import (
     plot_pairs,
     plot_weights,
 )
-from ._sparse_mixture import SparseMixture
 from ._sparse_weights import SparseWeights
 from ._summaries import (
     CountWarning,

@@ -130,7 +130,7 @@ class SparseGaussianMixture(DensityMixin, BaseEstimator):
         has_index = isinstance(X, pd.DataFrame) and X.index.inferred_type in ("integer", "string")
         frame = pd.DataFrame(values, X.index.tolist() if has_index else None)  # type: ignore[union-attr]
         fit, counts = self._sample_until_converged(model, frame)
-        if self.n_components > 1 and (problem := cap_problem(counts)):
+        if problem := cap_problem(counts, fit):
             warnings.warn(f"{problem} Raise n_components.", CountWarning, stacklevel=2)
         self.count_posterior_ = counts["probability"].sel(kind="on").to_series()
         self._keep_clusters(fit)

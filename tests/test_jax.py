@@ -70,8 +70,7 @@ def test_transformations_compose_in_any_order():
 @pytest.mark.parametrize("name", ["probit", "choice", "Gaussian mixture"])
 def test_a_likelihood_and_its_gradient_take_one_pass(name):
     compiled = jax.jit(jax.value_and_grad(in_jax(name))).lower(AT).compile().as_text()
-    for_the_weights = 2 * (name == "Gaussian mixture")
-    assert compiled.count(" custom-call(") == 1 + for_the_weights
+    assert compiled.count(" custom-call(") == 1
 
 
 @pytest.mark.parametrize("name", sorted(TERMS.keys() - {"race", "choice"}))

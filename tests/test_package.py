@@ -15,8 +15,8 @@ import pymc_simplex as ps
 PACKAGE = Path(ps.__file__).parent
 LAYERS = [
     {"_kernels"},
-    {"_data", "_jax", "_kernel_op", "_normalizer"},
-    {"_entmax", "_mixture", "_perturbed", "_sparse_mixture", "_sparse_weights"},
+    {"_data", "_jax", "_kernel_op", "_normalizer", "_observed"},
+    {"_entmax", "_mixture", "_perturbed", "_sparse_weights"},
     {"_gaussian", "_jump_moves"},
     {"_summaries"},
     {"_estimator", "_plots"},

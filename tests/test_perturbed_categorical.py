@@ -219,3 +219,20 @@ def test_a_row_without_a_winner_draws_no_option():
         -1,
         1,
     ]
+
+
+@pytest.mark.parametrize("hold", [np.array, lambda values: pm.Data("choices", np.array(values))])
+@pytest.mark.parametrize(
+    ("observed", "cause"),
+    [
+        ([[1], [2], [0], [0]], r"shape \(4, 1\), so each observation would count once for each"),
+        ([1.5, 2, 0, 0], "whole numbers, got 1.5"),
+        ([1, 2, 3, 1], "from 0 to 2, got 3"),
+        ([0, -1, 0, 0], "from 0 to 2, got -1"),
+    ],
+)
+def test_choices_that_would_be_misread_are_refused(observed, cause, hold):
+    with pm.Model():
+        logits = pm.Data("x", np.ones((4, 3))) * pm.Normal("beta")
+        with pytest.raises(ValueError, match=cause):
+            PerturbedCategorical("y", logits=logits, observed=hold(observed))

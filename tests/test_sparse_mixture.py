@@ -338,3 +338,14 @@ def test_bad_values_are_impossible_when_sampling(family):
         function([0.5, 0.5], SIGMA)
     with pytest.raises(ParameterValueError, match=r"sum\(weights\) == 1"):
         logp.eval({w: W * 2, scale: SIGMA}, mode="FAST_COMPILE")
+
+
+def test_data_that_would_be_misread_is_refused():
+    column, by_row = np.zeros((4, 1)), np.ones((4, 3))
+    with pm.Model():
+        with pytest.raises(ValueError, match="each of the parameters' 4 rows"):
+            ps.SparseMixture("y", W, pm.Normal.dist(by_row), observed=column)
+        with pytest.raises(ValueError, match=r"whole numbers, got 1\.5"):
+            ps.SparseMixture("y", W, pm.Poisson.dist([1, 2, 3]), observed=[2, 1.5])
+        harmless = ps.SparseMixture("y", W, pm.Normal.dist(MU), observed=column)
+    assert evaluate(pm.logp(harmless, column)).shape == (4, 1)

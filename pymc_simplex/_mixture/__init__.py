@@ -1,3 +1,6 @@
-"""What `SparseMixture` computes its likelihood with."""
+"""`SparseMixture`: a mixture whose weights may be exactly zero."""
 
-from pymc_simplex._mixture import entrywise  # noqa: F401 (it registers a rewrite)
+from pymc_simplex._mixture.distribution import SparseMixture
+from pymc_simplex._mixture.entrywise import VECTOR_CODE
+
+__all__ = ["VECTOR_CODE", "SparseMixture"]

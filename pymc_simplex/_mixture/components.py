@@ -40,7 +40,7 @@ def component_count(components: Components) -> TensorVariable:
     return components[0].shape[-support_ndim(components) - 1]
 
 
-def as_rows(components: Components, value: TensorVariable) -> TensorVariable:
+def with_feature_axis(components: Components, value: TensorVariable) -> TensorVariable:
     """Give the value of a scalar mixture an axis of one feature."""
     return value if support_ndim(components) else value[..., None]
 
@@ -162,7 +162,7 @@ def component_logps(
 
     parameters: Sequence[TensorVariable] | None
     if parameters := gaussian_parameters(components):
-        logps = partial(_gaussian_logps, as_rows(components, value))
+        logps = partial(_gaussian_logps, with_feature_axis(components, value))
     elif parameters := _family_parameters(components):
         logps = partial(_family_logps, components[0].owner, value)
     elif chosen is None or len(components) == 1:

@@ -10,7 +10,8 @@ from pytensor.graph import Apply, Variable
 from pytensor.tensor import TensorVariable
 
 from pymc_simplex._kernel_op import KernelOp
-from pymc_simplex._kernels.mixing_weights import WEIGHT_TOLERANCE, log_sum, switched_on
+from pymc_simplex._kernels.log_sum import log_sum
+from pymc_simplex._kernels.mixing_weights import WEIGHT_TOLERANCE, switched_on
 from pymc_simplex._normalizer import as_matrix, broadcast_rows
 
 

@@ -58,7 +58,7 @@ def draw_chosen_components(fgraph: FunctionGraph, node: Apply) -> dict[Variable,
     shape = _batch_shape(components)
     # Inverting the CDF here is several times faster than PyTensor's categorical.
     next_rng, uniforms = pt.random.uniform(size=shape[:-1], rng=rng, return_next_rng=True)
-    cdf = _normalised(w).cumsum(-1)
+    cdf = pt.maximum(w.astype("float64"), 0).cumsum(-1)
     labels = (uniforms[..., None] >= cdf / cdf[..., -1:]).sum(-1)
 
     def of_each_row(parameter: TensorVariable, core_ndim: int) -> TensorVariable:

@@ -6,32 +6,12 @@ import numpy as np
 import pymc as pm
 from pymc.distributions.transforms import ChainedTransform, Ordered
 from pymc.logprob.utils import ParameterValueError
-from pymc.pytensorf import resolve_shapes
-from pytensor.compile import SharedVariable
-from pytensor.graph import Constant, ancestors, graph_inputs
-from pytensor.tensor import TensorType, TensorVariable
+from pytensor.graph import ancestors
+from pytensor.tensor import TensorVariable
 
 from pymc_simplex._kernels.mixing_weights import WEIGHT_TOLERANCE
 from pymc_simplex._mixture.components import Components, component_count, gaussian_parameters
-
-
-def _known_value(variable: TensorVariable) -> np.ndarray | None:
-    """Evaluate a variable that depends on nothing but constants and data."""
-    if isinstance(variable, Constant):
-        return variable.data
-    roots = graph_inputs([variable])
-    if all(
-        isinstance(root, Constant)
-        or (isinstance(root, SharedVariable) and isinstance(root.type, TensorType))
-        for root in roots
-    ):
-        return variable.eval(mode="FAST_COMPILE")
-    return None
-
-
-def _known_lengths(*lengths: TensorVariable) -> list[int]:
-    values = map(_known_value, resolve_shapes(lengths))
-    return [int(value) for value in values if value is not None]
+from pymc_simplex._observed import known_lengths, known_value
 
 
 def check_mixture(w: TensorVariable, components: Components) -> None:
@@ -40,11 +20,11 @@ def check_mixture(w: TensorVariable, components: Components) -> None:
         raise ValueError("w must have one weight for each component, got a scalar")
     if len(components) == 1 and components[0].ndim == components[0].owner.op.ndim_supp:
         raise ValueError("comp_dists must list two or more, or be one with an axis of components")
-    lengths = _known_lengths(w.shape[-1], component_count(components))
+    lengths = known_lengths(w.shape[-1], component_count(components))
     if len(set(lengths)) > 1:
         raise ValueError("w has {} weights, but comp_dists has {} components".format(*lengths))
 
-    if (weights := _known_value(w)) is not None:
+    if (weights := known_value(w)) is not None:
         if not (weights >= -WEIGHT_TOLERANCE).all():
             raise ParameterValueError(f"weights must not be negative or NaN, got {weights.min()}")
         sums = np.ravel(weights.sum(-1, dtype=float))
@@ -52,7 +32,7 @@ def check_mixture(w: TensorVariable, components: Components) -> None:
             raise ParameterValueError(f"weights must sum to 1, got a sum of {sums[wrong][0]:.6g}")
 
     gaussian = gaussian_parameters(components)
-    if gaussian and (cov := _known_value(gaussian[1])) is not None:
+    if gaussian and (cov := known_value(gaussian[1])) is not None:
         if components[0].owner.op.ndim_supp == 0 and not (cov > 0).all():
             raise ParameterValueError("the components' sigma or tau must be positive")
         _check_covariances(cov)
@@ -69,19 +49,6 @@ def _check_covariances(cov: np.ndarray) -> None:
         )
     if not np.allclose(correlations, correlations.mT, atol=1e-5):
         raise ParameterValueError("the components' covariances must be symmetric")
-
-
-def check_observed(name: str, observed: TensorVariable, mixture: TensorVariable) -> None:
-    """Check data against the mixture that it is observed from."""
-    if (data := _known_value(observed)) is not None and np.isinf(data).any():
-        position = np.argwhere(np.isinf(data))[0].tolist()
-        raise ValueError(f"the data observed for {name!r} is infinite at {position}")
-    if mixture.owner.op.ndim_supp and observed.ndim:
-        lengths = _known_lengths(observed.shape[-1], mixture.owner.inputs[2].shape[-1])
-        if len(set(lengths)) > 1:
-            raise ValueError(
-                "the data has {} features, but the components have {}".format(*lengths)
-            )
 
 
 def check_columns(names: list[str], model: pm.Model, components: Components) -> None:

@@ -10,10 +10,13 @@ from pymc.distributions.shape_utils import (
     rv_size_is_none,
 )
 from pymc.logprob.abstract import _logcdf, _logprob
+from pytensor.graph import Variable
 from pytensor.tensor import TensorLike, TensorVariable
 from pytensor.tensor.random.utils import normalize_size_param
 
+from pymc_simplex._data import float_array
 from pymc_simplex._normalizer import as_floats
+from pymc_simplex._observed import check_observed, known_lengths, known_value
 from pymc_simplex._perturbed.functions import log_chosen, probabilities
 from pymc_simplex._perturbed.noise import Noise, as_distribution, describe
 
@@ -90,6 +93,14 @@ class PerturbedCategorical(Discrete):
     rv_type = PerturbedCategoricalRV
     rv_op = PerturbedCategoricalRV.rv_op
 
+    def __new__(
+        cls, name: str, logits: TensorLike, *args: Any, observed: Any = None, **kwargs: Any
+    ) -> TensorVariable:
+        if observed is not None:
+            given = isinstance(observed, Variable)
+            _check_choices(name, observed if given else pt.constant(float_array(observed)), logits)
+        return super().__new__(cls, name, logits, *args, observed=observed, **kwargs)
+
     @classmethod
     def dist(
         cls, logits: TensorLike, noise: str | TensorVariable = "normal", **kwargs: Any
@@ -98,6 +109,18 @@ class PerturbedCategorical(Discrete):
         if logits.ndim == 0:
             raise ValueError("logits must have an axis of options, got a scalar")
         return super().dist([logits, draws], noise=describe(draws), **kwargs)
+
+
+def _check_choices(name: str, observed: TensorVariable, logits: TensorLike) -> None:
+    check_observed(name, observed, PerturbedCategorical.dist(logits))
+    if (choices := known_value(observed)) is None:
+        return
+    for options in known_lengths(as_floats(logits).shape[-1]):
+        if (wrong := choices[(choices < 0) | (choices >= options)]).size:
+            raise ValueError(
+                f"the choices observed for {name!r} must be from 0 to {options - 1}, "
+                f"got {wrong[0]:g}"
+            )
 
 
 @_change_dist_size.register(PerturbedCategoricalRV)

@@ -78,7 +78,7 @@ def count_summary(
     cures = {
         sampling_problem(summary): "Sample for longer, and if NUTS samples the weights, add "
         "JumpMoves to help it between counts.",
-        cap_problem(summary): "Give the model more components.",
+        cap_problem(summary, fit): "Give the model more components.",
     }
     summary.attrs["problems"] = " ".join(f"{said} {cure}" for said, cure in cures.items() if said)
     if warn and summary.attrs["problems"]:
@@ -130,13 +130,13 @@ def sampling_problem(summary: xr.Dataset) -> str:
     return ""
 
 
-def cap_problem(summary: xr.Dataset) -> str:
+def cap_problem(summary: xr.Dataset, fit: Fit) -> str:
     """Say whether the posterior would have gone past the largest count."""
     cap = summary.sizes["count"]
     on, filled = summary["probability"].sel(count=cap).values
     # Weights that are never zero keep every component on, whatever the data.
     at_cap = filled if on == 1 else on
-    if at_cap <= _MOST_AT_CAP:
+    if at_cap <= _MOST_AT_CAP or (_has_count_prior(fit) and _prior(fit)[-1] == 1):
         return ""
     return (
         f"The posterior presses on the cap: all {cap} components are in use with probability "
@@ -177,9 +177,14 @@ def _r_hat(trace: np.ndarray) -> float:
         return float(array_stats.rhat(halves.astype(float), method="identity"))
 
 
+def _has_count_prior(fit: Fit) -> bool:
+    node = fit.graph.weights.owner
+    return node is not None and isinstance(node.op, SparseWeightsRV)
+
+
 def _prior(fit: Fit) -> np.ndarray:
     weights, cap = fit.graph.weights, fit.mixture.weights.shape[1]
-    if weights.owner and isinstance(weights.owner.op, SparseWeightsRV):
+    if _has_count_prior(fit):
         probabilities = pm.math.exp(log_count_prior(weights))
     else:
         on = (weights > 0).any(axis=tuple(range(weights.ndim - 1)))

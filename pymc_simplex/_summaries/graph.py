@@ -15,6 +15,7 @@ from pytensor.graph.replace import clone_replace, graph_replace, vectorize_graph
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.op import RandomVariable
 
+from pymc_simplex._mixture import VECTOR_CODE
 from pymc_simplex._mixture.components import Components, component_logps, gaussian_parameters
 
 type Values = Mapping[str, np.ndarray]
@@ -92,6 +93,8 @@ def _function(
 ) -> Callable[..., list[np.ndarray]]:
     # A parameter check fails for all components at once, even if only one that is off is invalid.
     mode = get_mode(None if hot else "FAST_COMPILE").including("local_remove_check_parameter")
+    if hot:
+        mode = mode.including(VECTOR_CODE)
     function = pytensor.function(
         inputs, outputs, mode, on_unused_input="ignore", allow_input_downcast=True
     )

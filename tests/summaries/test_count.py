@@ -1,3 +1,4 @@
+import arviz as az
 import numpy as np
 import pymc as pm
 import pytest
@@ -81,3 +82,11 @@ def test_the_prior_of_other_weights_is_simulated():
     poisson = np.exp(-2) * np.array([1, 2, 2])
     prior = summarise(np.full(40, 2), weights)["prior"]
     assert_allclose(prior, [*poisson, 1 - poisson.sum()], atol=4 * 0.5 / 4000**0.5)
+
+
+def test_a_count_that_the_prior_fixes_does_not_press_on_the_cap():
+    with pm.Model():
+        w = ps.SparseWeights("w", [0, 1])
+        ps.SparseMixture("y", w, pm.Normal.dist([-9, 9]), observed=[-9.0, 9.0])
+        idata = az.from_dict({"posterior": {"w": np.full((2, 50, 2), 0.5)}})
+        assert ps.count_summary(idata).attrs["problems"] == ""

@@ -1,4 +1,4 @@
-"""`SparseMixture`: a mixture whose weights may be exactly zero."""
+"""The distribution as users build it, and what PyMC asks of it."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -19,12 +19,12 @@ from pytensor.tensor import TensorLike, TensorVariable
 from pymc_simplex._data import float_array, read_numbers
 from pymc_simplex._mixture.components import (
     Components,
-    as_rows,
     component_count,
     component_logps,
     each_component,
     gaussian_parameters,
     support_ndim,
+    with_feature_axis,
 )
 from pymc_simplex._mixture.gaussian import WEIGHTS_CONSTRAINT, fused_logp
 from pymc_simplex._mixture.log_sum import SwitchedOn, mix, on_simplex
@@ -32,9 +32,9 @@ from pymc_simplex._mixture.random_variable import SparseMixtureRV
 from pymc_simplex._mixture.validation import (
     check_columns,
     check_mixture,
-    check_observed,
     warn_of_tied_starts,
 )
+from pymc_simplex._observed import check_observed
 
 
 class SparseMixture(Mixture):
@@ -128,7 +128,7 @@ def sparse_mixture_logp(
         case (mean, cov) if (mean.ndim, cov.ndim) == (2, 3):
             if mean.type.broadcastable[0]:
                 mean = pt.repeat(mean, w.shape[-1], axis=0)
-            return fused_logp(as_rows(components, value), w, mean, cov)
+            return fused_logp(with_feature_axis(components, value), w, mean, cov)
     on = SwitchedOn()(_one_for_each(w, components))
     logp = mix(w, component_logps(components, value, on), on)
     return check_parameters(logp, on_simplex(w), msg=WEIGHTS_CONSTRAINT)
