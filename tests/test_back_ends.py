@@ -182,6 +182,7 @@ def test_numpyro_had_a_device_for_each_chain():
 
 def test_the_manual_prints_this_table():
     page = (Path(__file__).parents[1] / "docs" / "back-ends.md").read_text("utf-8")
+    page = page.partition("\n## ")[0]
     header, _, *rows = (
         re.split(r" *\| *", line)[1:-1] for line in re.findall(r"^\|.*", page, re.M)
     )

@@ -7,7 +7,7 @@ import pytensor
 import pytensor.tensor as pt
 import pytest
 from numpy.testing import assert_allclose
-from pymc.sampling.jax import get_jaxified_graph
+from pymc.sampling.jax import get_jaxified_graph, get_jaxified_logp
 
 import pymc_simplex as ps
 
@@ -80,3 +80,12 @@ def test_an_accelerator_never_calls_the_host(name, monkeypatch):
     gradient = jax.jit(jax.grad(in_jax(name)))
     assert "callback" not in gradient.lower(AT).as_text()
     assert_allclose(gradient(AT), expected, rtol=1e-10)
+
+
+@pytest.mark.filterwarnings("ignore:Skipping:UserWarning")
+def test_a_noise_that_cannot_be_tabulated_has_no_likelihood():
+    with pm.Model() as model:
+        ps.PerturbedCategorical("y", [0, 1], pm.StudentT.dist(pm.Flat("nu")), observed=[0, 1])
+    logp = jax.jit(get_jaxified_logp(model))
+    assert logp([np.array(0.01)]) == -np.inf
+    assert_allclose(logp([np.array(1.0)]), np.log(0.25 - (np.arctan(0.5) / np.pi) ** 2))

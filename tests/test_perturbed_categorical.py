@@ -236,3 +236,19 @@ def test_choices_that_would_be_misread_are_refused(observed, cause, hold):
         logits = pm.Data("x", np.ones((4, 3))) * pm.Normal("beta")
         with pytest.raises(ValueError, match=cause):
             PerturbedCategorical("y", logits=logits, observed=hold(observed))
+
+
+@pytest.mark.parametrize(
+    "build", [pm.StudentT.dist, lambda power: pm.Pareto.dist(power, 1)], ids=["t", "Pareto"]
+)
+def test_tails_that_outrun_their_table_are_right_or_impossible(build):
+    power = pt.scalar()
+    log_p = logp([[0, 0, 0], [0, 0.3, -0.4]], 0, build(power))
+    function = pm.compile([power], [log_p, pt.grad(log_p[1], power)], mode="FAST_COMPILE")
+    for at in np.geomspace(0.15, 0.6, 12):
+        with np.errstate(all="ignore"):
+            (found, slope), (ahead, _), (behind, _) = (function(at + h) for h in (0, 1e-4, -1e-4))
+        assert_allclose(found[0], -np.log(3), atol=1e-7)
+        assert_allclose(slope, (ahead - behind)[1] / 2e-4, atol=1e-4)
+    with np.errstate(all="ignore"):
+        assert function(0.05)[0][0] == -INF

@@ -46,8 +46,11 @@ def piece_frames(pieces: int) -> np.ndarray:
 @inline
 def locate(
     z: Lanes, marks: np.ndarray, which: int, width: float, frames: np.ndarray, places: np.ndarray
-) -> None:
-    """Put in `places` each lane's row of the table, and its position on [-1, 1] in that piece."""
+) -> Lanes:
+    """Put in `places` each lane's row of the table, and its position on [-1, 1] in that piece.
+
+    Returns how far y lies past the table's ends, where the position stays at the end.
+    """
     pieces, count = len(frames), marks.shape[2]
     below, above, segment = repeat(np.inf), repeat(np.inf), repeat(which * (count + 1))
     for mark in range(count):
@@ -58,7 +61,8 @@ def locate(
         segment += where(past, 1.0, 0.0)
     end = knot(pieces, pieces) * (1 - 1e-12)
     odds = where(below < np.inf, below, width) / where(above < np.inf, above, width)
-    y = minimum(maximum(log(odds), -end), end)
+    unbounded = log(odds)
+    y = minimum(maximum(unbounded, -end), end)
     store(places, (0, 0), segment * pieces)
     store(places, (1, 0), y)
     store(places, (2, 0), y / (_CORE + abs(y)) * (pieces / 2 + 1) + pieces / 2)
@@ -66,6 +70,7 @@ def locate(
         piece = np.uintp(np.int32(places[2, lane]))
         places[0, lane] += np.int32(piece)
         places[1, lane] = (places[1, lane] - frames[piece, 0]) * frames[piece, 1]
+    return maximum(abs(unbounded) - end, 0.0)
 
 
 @inline

@@ -93,7 +93,9 @@ def _differentiate(
             runners[j, SCALE_GRADIENT] += total(gain * z)
             if len(table_gradient):
                 locate_runner(work, j, z)
-                spread(gain * runners[j, SCALE], work.places, table_gradient)
+                which = work.noise_of[j]
+                unit = work.outline[which, NOISE_WIDTH] + abs(z - work.marks[which, 0, 0])
+                spread(gain * unit * runners[j, SCALE], work.places, table_gradient)
 
 
 @inline
@@ -134,7 +136,8 @@ def race(
 
     `settings` holds the noise's family and the task. `which` picks each entry's noise from
     `outline`, `marks` and `table`. `shift` is a table of how far the noise has moved at each of
-    its values; only its size is read. An empty cotangent or shift skips that part of the work.
+    its values; only its size is read. Its unit is the width plus the distance to the first mark,
+    since a heavy tail moves in proportion to that. An empty cotangent or shift skips that work.
     """
     family, task = settings[0], settings[1]
     rows, options = x.shape

@@ -56,9 +56,9 @@ def first_line(work: Work, count: int, slot: int) -> int:
 
 
 @inline
-def locate_runner(work: Work, runner: int, z: Lanes) -> None:
+def locate_runner(work: Work, runner: int, z: Lanes) -> Lanes:
     which = work.noise_of[runner]
-    locate(z, work.marks, which, work.outline[which, NOISE_WIDTH], work.frames, work.places)
+    return locate(z, work.marks, which, work.outline[which, NOISE_WIDTH], work.frames, work.places)
 
 
 @frugal
@@ -71,8 +71,10 @@ def read_panel(work: Work, count: int, panel: int, line: int) -> None:
         # The order keeps a node's distance from a nearby bound exact.
         z = (anchor - work.runners[j, X] + offset) * (1 / work.runners[j, SCALE])
         if work.family == TABULATED:
-            locate_runner(work, j, z)
+            beyond = locate_runner(work, j, z)
             log_cdf, log_hazard = read(work.table, work.places)
+            # Next to no mass lies beyond a table, but a hazard that stayed level would make some.
+            log_hazard -= 2.0 * beyond
             factor, hazard = repeat(1.0), exp(minimum(log_hazard, 600.0))
         else:
             cdf, log_cdf, factor, log_hazard, hazard = named(work.family, z)

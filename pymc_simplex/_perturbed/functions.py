@@ -93,10 +93,12 @@ def probabilities(x: TensorVariable, noise: Noise, task: int = PROBABILITIES) ->
     x = _centred(x, noise)
     if _is_common(noise, GUMBEL):
         normalize = softmax if task == PROBABILITIES else log_softmax
-        return _checked(normalize(_standardized(x, noise), axis=-1), noise)
-    if _is_common(noise, NORMAL) and task == PROBABILITIES:
-        return _checked(NormalRace()(_standardized(x, noise)), noise)
-    return _checked(_race(task, x, noise, np.zeros(0, np.int64)).reshape(tuple(x.shape)), noise)
+        results = normalize(_standardized(x, noise), axis=-1)
+    elif _is_common(noise, NORMAL) and task == PROBABILITIES:
+        results = NormalRace()(_standardized(x, noise))
+    else:
+        results = _race(task, x, noise, np.zeros(0, np.int64)).reshape(tuple(x.shape))
+    return _checked(results, noise, task)
 
 
 def log_chosen(x: TensorVariable, noise: Noise, chosen: TensorVariable) -> TensorVariable:
@@ -111,7 +113,7 @@ def log_chosen(x: TensorVariable, noise: Noise, chosen: TensorVariable) -> Tenso
         log_p = pt.where((chosen >= 0) & (chosen < x.shape[-1]), log_p, -np.inf)
     else:
         log_p = _race(LOG_CHOSEN, x, noise, chosen.ravel())
-    return _checked(log_p.reshape(tuple(chosen.shape)), noise)
+    return _checked(log_p.reshape(tuple(chosen.shape)), noise, LOG_CHOSEN)
 
 
 def _normalize(task: int, x: TensorLike, noise: str | TensorVariable, axis: int) -> TensorVariable:
@@ -147,5 +149,7 @@ def _standardized(x: TensorVariable, noise: Noise) -> TensorVariable:
     return pt.where(absent, -np.inf, pt.where(absent, 0, x) / noise.scale)
 
 
-def _checked(results: TensorVariable, noise: Noise) -> TensorVariable:
+def _checked(results: TensorVariable, noise: Noise, task: int) -> TensorVariable:
+    # NumPyro drops parameter checks, and would be drawn to whatever a failed table gives.
+    results = pt.where(noise.valid, results, np.nan if task == PROBABILITIES else -np.inf)
     return check_parameters(results, noise.valid, msg=REQUIREMENT)

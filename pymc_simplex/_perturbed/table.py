@@ -64,6 +64,7 @@ def tabulate(curves: Curves, landmarks: Survey, pieces: int) -> list[TensorVaria
         width,
     )
     # Its derivative is how far a change in the parameters moves the noise. Its values go unused.
+    leverage /= width[:, None] + abs(safe_points - marks[:, 0, None])
     shift = (sample(curves.log_cdf, safe_points) * leverage).reshape((-1, ORDER)) @ TO_POWERS.T
     outline = pt.stack([width, lower, upper, reach, pt.full_like(width, _RACE_TOLERANCE)], axis=1)
     which = pt.arange(width.shape[0]).reshape(batch)
