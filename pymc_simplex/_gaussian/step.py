@@ -1,23 +1,19 @@
 """The PyMC step method for a mixture of `GaussianComponents` with `SparseWeights`."""
 
 import operator
-import traceback
-import warnings
 from typing import Any
 
 import numpy as np
 import pymc as pm
 from pymc.blocking import PointType, StatsType
-from pymc.sampling.mcmc import assign_step_methods
 from pymc.step_methods import STEP_METHODS
 from pymc.step_methods.compound import BlockedStep, Competence, StepMethodState
 from pymc.util import RandomGenerator, get_random_generator, get_value_vars_from_user_vars
 from pytensor.tensor import TensorVariable
 
-from pymc_simplex._gaussian.components import Standardise
 from pymc_simplex._gaussian.recognition import gaussian_mixtures
+from pymc_simplex._gaussian.request import current_request
 from pymc_simplex._gaussian.updater import MixtureUpdater
-from pymc_simplex._jump_moves import JumpMoves
 
 _ACCEPTANCES = [f"{move}_acceptance" for move in ("split", "merge", "birth", "death")]
 
@@ -118,34 +114,10 @@ class GaussianSplitMerge(BlockedStep):
     @staticmethod
     def competence(var: TensorVariable, has_grad: bool) -> Competence:
         """Claim the variables of the mixtures that the moves are exact for."""
-        model, steps = _being_sampled()
-        if model is None:
-            return Competence.INCOMPATIBLE
-        if any(var in mixture.variables for mixture in gaussian_mixtures(model)):
-            return Competence.IDEAL
-        if _defeats_nuts(model, var) and not any(isinstance(step, JumpMoves) for step in steps):
-            warnings.warn(
-                f"NUTS will sample {var.name}, and with several features it often stays with the "
-                "wrong clusters. GaussianSplitMerge needs one observed mixture of unaltered "
-                "SparseWeights and GaussianComponents that feed no other variable or potential. "
-                "If the model can't be that, use pm.sample(step=ps.JumpMoves(w))",
-                stacklevel=6,  # the caller of pm.sample
-            )
-        return Competence.INCOMPATIBLE
-
-
-def _defeats_nuts(model: pm.Model, var: TensorVariable) -> bool:
-    """Tell whether `var` is the means of several `GaussianComponents` with several features."""
-    is_mean = isinstance(model.rvs_to_transforms[var], Standardise)
-    return is_mean and var.ndim == 2 and min(var.type.shape) > 1
-
-
-def _being_sampled() -> tuple[pm.Model | None, list[BlockedStep]]:
-    """PyMC asks about a variable without naming or entering its model, so read the caller's."""
-    for frame, _ in traceback.walk_stack(None):
-        if frame.f_code is assign_step_methods.__code__:
-            return frame.f_locals["model"], frame.f_locals["provided_steps"]
-    return None, []
+        request = current_request()
+        mixtures = gaussian_mixtures(request.model) if request else ()
+        is_ours = any(var in mixture.variables for mixture in mixtures)
+        return Competence.IDEAL if is_ours else Competence.INCOMPATIBLE
 
 
 STEP_METHODS.append(GaussianSplitMerge)

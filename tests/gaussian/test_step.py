@@ -1,5 +1,3 @@
-import warnings
-
 import cloudpickle
 import numpy as np
 import pymc as pm
@@ -13,6 +11,7 @@ from sklearn.datasets import load_iris
 
 import pymc_simplex as ps
 from benchmarks.gaussian_checks import COUNT_PRIOR, enumerate_posterior
+from pymc_simplex._gaussian import NutsWithJumps
 
 QUIET = {"cores": 1, "quiet": True, "compute_convergence_checks": False, "random_seed": 0}
 RNG = np.random.default_rng(0)
@@ -43,12 +42,10 @@ def count_posterior(model, count_prior):
 
 
 def is_claimed(model):
-    """Tell whether PyMC picks the step. A warning that it doesn't must come in just that case."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.filterwarnings("always", "NUTS will sample c_mean")
-        claimed = ps.GaussianSplitMerge in assign_step_methods(model)[1]
-    assert len(caught) == (not claimed)
-    return claimed
+    """Tell whether PyMC picks the step. If not, it must pick NUTS with jumps."""
+    methods = assign_step_methods(model)[1]
+    assert (ps.GaussianSplitMerge in methods) != (NutsWithJumps in methods)
+    return ps.GaussianSplitMerge in methods
 
 
 def test_reproduces_richardson_and_greens_galaxy_table():
@@ -187,6 +184,28 @@ def test_is_chosen_only_if_nothing_else_depends_on_the_variables(name, use, clai
         mixture()
         use(model[name])
     assert is_claimed(model) == claimed
+
+
+def test_jumps_find_the_clusters_when_the_compiled_moves_do_not_apply():
+    with pm.Model():
+        pm.Potential("slight", 1e-9 * mixture(cap=4)[0])
+        idata = pm.sample(100, tune=150, chains=1, target_accept=0.85, **QUIET)
+    assert {"birth_acceptance", "diverging"} <= set(idata.sample_stats)
+    assert np.median(counts_of(idata)) == 2
+
+
+def test_nuts_alone_is_warned_of():
+    def assign(model, nuts_sampler):
+        return assign_step_methods(model)[1]
+
+    with pm.Model() as dense:
+        components = ps.GaussianComponents("c", X, shape=2)
+        ps.SparseMixture("y", pm.Dirichlet("w", [1, 1]), components, observed=X)
+    with pm.Model() as sparse:
+        pm.Potential("first", mixture()[0])
+    for model, nuts_sampler in (dense, None), (sparse, "numpyro"):
+        with pytest.warns(UserWarning, match="NUTS alone will sample c_mean"):
+            assert list(assign(model, nuts_sampler)) == [pm.NUTS]
 
 
 def test_is_chosen_for_copies_of_a_model():
