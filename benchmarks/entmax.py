@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytensor.tensor as pt
-from normalizer_cases import SHAPES, cases, in_jax, in_pytensor, jaxified, microseconds
+from normalizer_cases import SHAPES, cases, in_pytensor, jax_jobs, microseconds
 from timing import best_seconds, print_header, print_row
 
 from pymc_simplex import entmax
@@ -56,23 +56,23 @@ def compare(alpha, peer):
     """Print a table for one alpha. Any but 1.5 is a variable, which gets a gradient too."""
     symbols, values = ([], []) if alpha == 1.5 else ([pt.dscalar()], [np.array(alpha)])
     ours = in_pytensor(entmax, "NUMBA", *symbols)
-    on_device = {"JAX": in_jax(jaxified(entmax, *symbols)), "bisection": in_jax(by_bisection)}
     print(f"\nalpha = {alpha}\n")
     print_header(
-        *("Rows x K", "Numba, µs", "`entmax`, µs", "Ratio", "Error", "Error of `entmax`"),
-        *("JAX, µs", "JAX by hand, µs", "Ratio"),
+        *("Rows x K", "Numba", "`entmax`", "Ratio", "Error", "Error of `entmax`"),
+        *("JAX", "JAX for accelerators", "JAX by hand", "JAX against by hand"),
     )
     for label, *arrays in cases(SHAPES, alpha):
         inputs = [*arrays, *values]
         pickle.dump(inputs, peer.stdin)
         peer.stdin.flush()
         theirs, their_time = pickle.load(peer.stdout)
-        jobs = {name: partial(f, *jax.device_put(inputs)) for name, f in on_device.items()}
+        jobs = jax_jobs(entmax, by_bisection, inputs, *symbols)
         jobs["Numba"] = partial(ours, *inputs)
         times = best_seconds(jobs, seconds_each=0.05, rounds=2)
 
         results = jobs["Numba"]()
-        for result, in_jax_too, in_torch in zip(results, jobs["JAX"](), theirs, strict=True):
+        defined = jobs["accelerators"]()
+        for result, in_jax_too, in_torch in zip(results, defined, theirs, strict=True):
             np.testing.assert_allclose(in_jax_too, result, atol=1e-9 * abs(result).max())
             # Above alpha = 2, the package's gradient is rough at the edge of the support.
             np.testing.assert_array_less(
@@ -85,8 +85,8 @@ def compare(alpha, peer):
             *map(microseconds, [times["Numba"], their_time]),
             f"{their_time / times['Numba']:.1f}x",
             *(f"{abs(p - exact).max():.0e}" for p in (results[0], theirs[0])),
-            *map(microseconds, [times["JAX"], times["bisection"]]),
-            f"{times['bisection'] / times['JAX']:.1f}x",
+            *map(microseconds, [times["JAX"], times["accelerators"], times["by hand"]]),
+            f"{times['by hand'] / times['JAX']:.1f}x",
         )
 
 

@@ -19,7 +19,7 @@ import optax
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.sampling.jax import get_jaxified_logp
-from timing import best_seconds, print_header, print_row
+from timing import best_seconds, for_accelerators, print_header, print_row
 
 import pymc_simplex as ps
 
@@ -120,10 +120,15 @@ def contenders(case):
     rng = np.random.default_rng(case.rows + case.components)
     point, data = make_point(case, rng), 2 * rng.normal(size=(case.rows, case.features))
     ours, stock = (pymc_model(mixture, data, point) for mixture in (ps.SparseMixture, pm.Mixture))
+
+    def under_jax():
+        return jax_function(get_jaxified_logp(ours), list(point.values()))
+
     functions = {
         "ours": pymc_function(ours, "NUMBA", point),
         "ours, C": pymc_function(ours, "CVM", point),
-        "ours, JAX": jax_function(get_jaxified_logp(ours), list(point.values())),
+        "ours, JAX": under_jax(),
+        "ours, accelerators": for_accelerators(under_jax),
         "Numba": pymc_function(stock, "NUMBA", point),
         "C": pymc_function(stock, "CVM", point),
         "NumPyro": numpyro_function(data, point),
@@ -140,7 +145,13 @@ def main():
     warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")
     print_header(
         *("N", "K", "D", "on", "covariance", "ours, Numba", "ours, C", "ours, JAX"),
-        *("pm.Mixture, Numba", "pm.Mixture, C", "NumPyro", "speed-up"),
+        *(
+            "ours, JAX for accelerators",
+            "pm.Mixture, Numba",
+            "pm.Mixture, C",
+            "NumPyro",
+            "speed-up",
+        ),
     )
     for case in (CASES[position] for position in parser.parse_args().cases):
         seconds = best_seconds(contenders(case), rounds=3)

@@ -1,10 +1,13 @@
 """The inputs and the timed job that the sparsemax and entmax benchmarks share."""
 
+from functools import partial
+
 import jax
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
 from pymc.sampling.jax import get_jaxified_graph
+from timing import for_accelerators
 
 SHAPES = [(1, 10), (100, 5), (10_000, 10), (1_000, 1_000), (1, 1_000_000)]
 
@@ -43,6 +46,19 @@ def jaxified(normalize, *parameters):
     x = pt.dmatrix()
     function = get_jaxified_graph([x, *parameters], [normalize(x, *parameters)])
     return lambda *inputs: function(*inputs)[0]
+
+
+def jax_jobs(normalize, by_hand, inputs, *parameters):
+    """Return the job under JAX, under JAX's graph for accelerators, and written by hand."""
+
+    def job(function):
+        return partial(in_jax(function), *jax.device_put(inputs))
+
+    return {
+        "JAX": job(jaxified(normalize, *parameters)),
+        "accelerators": for_accelerators(lambda: job(jaxified(normalize, *parameters))),
+        "by hand": job(by_hand),
+    }
 
 
 def microseconds(seconds):

@@ -13,7 +13,7 @@ import pytensor.tensor as pt
 import winning
 from pymc.sampling.jax import get_jaxified_graph
 from scipy import special
-from timing import best_seconds, print_header, print_row
+from timing import best_seconds, for_accelerators, print_header, print_row
 
 import pymc_simplex as ps
 
@@ -97,7 +97,9 @@ def probabilities(noise=lambda x, nu: "normal"):
 
 def on_each_back_end(build, x, cotangent):
     modes = {"Numba": "NUMBA", "C": "CVM", "JAX": "JAX"}
-    return {f"ours, {name}": in_pytensor(build, x, cotangent, m) for name, m in modes.items()}
+    job = partial(in_pytensor, build, x, cotangent)
+    contenders = {f"ours, {name}": job(mode) for name, mode in modes.items()}
+    return contenders | {"ours, JAX for accelerators": for_accelerators(partial(job, "JAX"))}
 
 
 def report(shape, contenders, expected, timer):

@@ -7,7 +7,7 @@ import numba
 import numpy as np
 import optax
 import pytensor.tensor as pt
-from normalizer_cases import SHAPES, cases, in_jax, in_pytensor, jaxified, microseconds
+from normalizer_cases import SHAPES, cases, in_pytensor, jax_jobs, microseconds
 from timing import best_seconds, print_header, print_row
 
 from pymc_simplex import sparsemax
@@ -40,26 +40,24 @@ def main():
         "C": in_pytensor(sparsemax, "CVM"),
         "sort": in_pytensor(by_sorting, "NUMBA"),
     }
-    on_device = {
-        "JAX": in_jax(jaxified(sparsemax)),
-        "optax": in_jax(jax.vmap(optax.projections.projection_simplex)),
-    }
+    in_optax = jax.vmap(optax.projections.projection_simplex)
     print_header(
-        *("Rows x K", "Numba, µs", "C, µs", "JAX, µs", "optax, µs", "PyTensor sort, µs"),
+        *("Rows x K", "Numba", "C", "JAX", "JAX for accelerators", "optax", "PyTensor sort"),
         *("Numba against the faster peer", "JAX against optax"),
     )
     for label, *inputs in cases(SHAPES):
         jobs = {name: partial(function, *inputs) for name, function in on_host.items()}
-        jobs |= {name: partial(f, *jax.device_put(inputs)) for name, f in on_device.items()}
-        expected = jobs["optax"]()
+        jobs |= jax_jobs(sparsemax, in_optax, inputs)
+        expected = jobs["by hand"]()
         for job in jobs.values():
             np.testing.assert_allclose(job(), expected, atol=1e-11, rtol=0)
         times = best_seconds(jobs, seconds_each=0.1, rounds=3)
+        columns = "Numba", "C", "JAX", "accelerators", "by hand", "sort"
         print_row(
             label,
-            *(microseconds(times[name]) for name in ("Numba", "C", "JAX", "optax", "sort")),
-            f"{min(times['optax'], times['sort']) / times['Numba']:.1f}x",
-            f"{times['optax'] / times['JAX']:.1f}x",
+            *(microseconds(times[name]) for name in columns),
+            f"{min(times['by hand'], times['sort']) / times['Numba']:.1f}x",
+            f"{times['by hand'] / times['JAX']:.1f}x",
         )
     _, *inputs = next(cases(SHAPES))
     floor = best_seconds({"2x": partial(in_pytensor(lambda x: 2 * x, "NUMBA"), *inputs)})["2x"]

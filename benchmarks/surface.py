@@ -140,16 +140,12 @@ def weights_prior(rows):
 
 
 def summary(function):
-    """Time a summary or a plot, beside the membership loop that it would need in NumPy."""
+    """Time a summary, beside the membership loop that it would need in NumPy."""
 
     def job(rows):
         model, idata, by_hand = summaries.made_up_fit("Gaussian", rows)
         some = idata.isel(draw=slice(50))
-
-        def ours():
-            function(some, model=model)
-            plt.close("all")
-
+        ours = partial(function, some, model=model)
         return {"Numba": ours, "NumPy membership": partial(by_hand, 50 * summaries.CHAINS)}
 
     return job
@@ -189,7 +185,7 @@ JOBS = {
     "SparseWeights": weights_prior,
     **{name.split(",")[0]: summary(function) for name, function in summaries.SUMMARIES.items()},
     "cluster_weights": summary(ps.cluster_weights),
-    **{name: summary(getattr(ps, name)) for name in ps.__all__ if name.startswith("plot")},
+    **{name: partial(summaries.plot_job, name) for name in ps.__all__ if name.startswith("plot")},
     "SparseGaussianMixture": estimator,
 }
 

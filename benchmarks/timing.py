@@ -1,6 +1,7 @@
 """Side-by-side timing, shared by the benchmarks."""
 
 import timeit
+from unittest import mock
 
 
 def best_seconds(contenders, seconds_each=0.3, rounds=5):
@@ -17,6 +18,14 @@ def best_seconds(contenders, seconds_each=0.3, rounds=5):
         for name, function in contenders.items():
             times[name].append(timeit.timeit(function, number=calls[name]) / calls[name])
     return {name: min(samples) for name, samples in times.items()}
+
+
+def for_accelerators(build):
+    """Return the job that `build()` makes, with the graphs that JAX would run on an accelerator."""
+    with mock.patch("jax.default_backend", return_value="gpu"):
+        job = build()
+        job()
+    return job
 
 
 def print_header(*titles):

@@ -15,7 +15,7 @@ import pymc_simplex as ps
 PACKAGE = Path(ps.__file__).parent
 LAYERS = [
     {"_kernels"},
-    {"_data", "_jax", "_kernel_op", "_normalizer", "_observed"},
+    {"_data", "_detach", "_jax", "_kernel_op", "_normalizer", "_observed"},
     {"_entmax", "_mixture", "_perturbed", "_sparse_weights"},
     {"_gaussian", "_jump_moves"},
     {"_summaries"},

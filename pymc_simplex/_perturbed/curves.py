@@ -7,7 +7,6 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
-from pymc.logprob.abstract import MeasurableOp
 from pymc.logprob.utils import CheckParameterValue, local_remove_check_parameter
 from pytensor.compile import Mode
 from pytensor.graph import Constant, FunctionGraph, graph_replace
@@ -16,6 +15,8 @@ from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import ancestors, graph_inputs
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.rewriting.shape import ShapeFeature
+
+from pymc_simplex._detach import detach
 
 type Curve = Callable[[TensorVariable], TensorVariable]
 
@@ -31,11 +32,7 @@ class Curves(NamedTuple):
 
 def curves_of(distribution: TensorVariable) -> Curves:
     """Ask PyMC for the curves. Where it has only the CDF, that is differentiated."""
-    # PyMC may copy the graph, or take it all for the noise, so the model's variables are hidden.
-    named = [v for v in ancestors(distribution.owner.inputs) if v.name and v.owner]
-    hidden = {v: v.type() for v in named if isinstance(v.owner.op, MeasurableOp)}
-    anonymous = graph_replace(distribution, hidden, strict=False)
-    revealed = {new: old for old, new in hidden.items()}
+    anonymous, revealed = detach(distribution)
 
     def log_cdf(value: TensorVariable) -> TensorVariable:
         return pm.logcdf(anonymous, value)

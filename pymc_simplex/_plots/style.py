@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 
 type Colour = tuple[float, float, float]
 
-INK, MUTED, SPARE = "0.15", "0.55", "0.85"
+INK, SPARE = "0.15", "0.85"
 #: Keeps the dollar signs and underscores of a user's text from being read as mathematics.
 PLAIN_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 

@@ -6,7 +6,6 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.dist_math import check_parameters
-from pymc.logprob.abstract import MeasurableOp
 from pymc.logprob.utils import ParameterValueError
 from pymc.util import check_dist_not_registered
 from pytensor.compile import SharedVariable
@@ -14,6 +13,8 @@ from pytensor.graph import Variable
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
+
+from pymc_simplex._detach import detach, is_draw
 
 # Loose enough for float32, and for a table copied to a few digits.
 _SUM_TOLERANCE = 5e-3
@@ -45,11 +46,6 @@ def log_probabilities(count: Any, size: int | None) -> TensorVariable:
     return pt.constant(values - np.logaddexp.reduce(values, axis=-1, keepdims=True))
 
 
-def is_draw(variable: Variable) -> bool:
-    """Tell whether the variable comes straight from a distribution."""
-    return variable.owner is not None and isinstance(variable.owner.op, MeasurableOp)
-
-
 def _is_random(variable: Variable) -> bool:
     return any(map(is_draw, ancestors([variable])))
 
@@ -60,33 +56,25 @@ def _is_discrete_distribution(variable: TensorVariable) -> bool:
     return getattr(base, "dtype", variable.dtype) in pt.type.integer_dtypes and _is_random(variable)
 
 
-def _model_variables() -> list[Variable]:
-    model = pm.Model.get_context(error_if_none=False)
-    return model.root.basic_RVs if model else []
-
-
 def _restrict(count: TensorVariable, size: int | None) -> TensorVariable:
     check_dist_not_registered(count)
     if size is None:
         raise ValueError(
             "give the number of weights as shape= or dims= when count is a distribution"
         )
-    # Deriving a logp, as for `1 + pm.Poisson.dist(rate)`, would copy the model's variables.
-    named = _model_variables()
-    stand_ins = {rv: rv.type() for rv in ancestors([count], blockers=named) if rv in named}
-    detached = graph_replace(count, stand_ins) if stand_ins else count
+    detached, revealed = detach(count)
     candidates = np.arange(1, size + 1).reshape(size, *[1] * count.ndim)
     try:
         log_weights = pm.logp(detached, candidates)
     except NotImplementedError as error:
         raise TypeError(f"count must be a discrete `.dist()` with a logp, got {count}") from error
-    if stand_ins:
-        log_weights = graph_replace(log_weights, {new: rv for rv, new in stand_ins.items()})
+    log_weights = graph_replace(log_weights, revealed, strict=False)
     return _with_length(pt.moveaxis(log_weights, 0, -1).astype("float64"), size)
 
 
 def _from_vector(count: TensorVariable, size: int | None) -> TensorVariable:
-    named = _model_variables()
+    model = pm.Model.get_context(error_if_none=False)
+    named = model.root.basic_RVs if model else []
     sources = ancestors([count], blockers=named)
     if count.ndim == 0 or any(is_draw(v) and v not in named for v in sources):
         raise TypeError(

@@ -12,9 +12,9 @@ from pytensor.graph import Constant, Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 
+from pymc_simplex._detach import is_draw
 from pymc_simplex._kernels.mixing_weights import WEIGHT_TOLERANCE
 from pymc_simplex._normalizer import broadcast_rows
-from pymc_simplex._sparse_weights.count_prior import is_draw
 from pymc_simplex._sparse_weights.fold import draw_coordinates
 from pymc_simplex._sparse_weights.unfold import Unfold
 
