@@ -32,6 +32,8 @@ class KernelOp(Op):
     is_inlined_in_jax = False
     #: Below this size of the first input, XLA runs the definition sooner than it can call a kernel.
     least_size_for_kernel = 0
+    #: Why JAX must not run the Op in float32, if there is a reason.
+    need_for_doubles = ""
 
     @property
     def kernel(self) -> Callable[..., Any]:

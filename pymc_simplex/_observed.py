@@ -1,5 +1,7 @@
 """Checks of observed data when a model is built, where PyMC would go on with the wrong data."""
 
+import math
+
 import numpy as np
 from pymc.pytensorf import resolve_shapes
 from pytensor.compile import SharedVariable
@@ -21,10 +23,10 @@ def known_value(variable: TensorVariable) -> np.ndarray | None:
     return None
 
 
-def known_lengths(*lengths: TensorVariable) -> list[int]:
-    """Evaluate those lengths of axes that are known."""
-    values = map(known_value, resolve_shapes(lengths))
-    return [int(value) for value in values if value is not None]
+def known_length(length: TensorVariable) -> int | None:
+    """Evaluate the length of an axis, if it is known."""
+    value = known_value(*resolve_shapes([length]))
+    return None if value is None else int(value)
 
 
 def check_observed(name: str, observed: TensorVariable, unsized: TensorVariable) -> None:
@@ -36,15 +38,16 @@ def check_observed(name: str, observed: TensorVariable, unsized: TensorVariable)
         raise ValueError(f"{subject} is infinite at {np.argwhere(np.isinf(data))[0].tolist()}")
     if unsized.dtype.startswith("int") and (fractions := data[data % 1 > 0]).size:
         raise ValueError(f"{subject} must be whole numbers, got {fractions[0]:g}")
-    if ndim_supp and data.ndim:
-        for features in set(known_lengths(unsized.shape[-1])) - {data.shape[-1]}:
-            raise ValueError(
-                f"the data has {data.shape[-1]} features, but the components have {features}"
-            )
+    features = known_length(unsized.shape[-1]) if ndim_supp and data.ndim else None
+    if features is not None and features != data.shape[-1]:
+        raise ValueError(
+            f"the data has {data.shape[-1]} features, but the components have {features}"
+        )
+    is_several = math.prod(data.shape[: data.ndim - ndim_supp]) > 1
     for axis in range(-min(data.ndim, unsized.ndim), -ndim_supp):
-        if data.shape[axis] == 1 < data.size / np.prod(data.shape[data.ndim - ndim_supp :]):
-            for rows in set(known_lengths(unsized.shape[axis])) - {1}:
-                raise ValueError(
-                    f"{subject} has shape {data.shape}, so each observation would count once for "
-                    f"each of the parameters' {rows} rows; drop the axis of length 1"
-                )
+        rows = known_length(unsized.shape[axis]) if is_several and data.shape[axis] == 1 else None
+        if rows not in (None, 1):
+            raise ValueError(
+                f"{subject} has shape {data.shape}, so each observation would count once for "
+                f"each of the parameters' {rows} rows; drop the axis of length 1"
+            )

@@ -1,5 +1,6 @@
 """JAX's own transformations of the forward graph, as NumPyro and its users apply them."""
 
+import cloudpickle
 import jax
 import numpy as np
 import pymc as pm
@@ -8,6 +9,7 @@ import pytensor.tensor as pt
 import pytest
 from numpy.testing import assert_allclose
 from pymc.sampling.jax import get_jaxified_graph, get_jaxified_logp
+from scipy import stats
 
 import pymc_simplex as ps
 
@@ -89,3 +91,30 @@ def test_a_noise_that_cannot_be_tabulated_has_no_likelihood():
     logp = jax.jit(get_jaxified_logp(model))
     assert logp([np.array(0.01)]) == -np.inf
     assert_allclose(logp([np.array(1.0)]), np.log(0.25 - (np.arctan(0.5) / np.pi) ** 2))
+
+
+@pytest.mark.parametrize("noise", [pm.Normal, pm.Gumbel])
+def test_options_not_on_offer_leave_a_gradient_in_the_scale(noise):
+    scale, logits = pt.scalar(), np.array([0, 1, -np.inf])
+    p = ps.perturbed_argmax(logits, noise.dist(0, scale))[0]
+    log_p = pm.logp(ps.PerturbedCategorical.dist(logits, noise.dist(0, scale)), 0)
+    rival = stats.norm(0, np.sqrt(2)) if noise is pm.Normal else stats.logistic()
+    for output, expected in (p, rival.pdf(-1)), (log_p, rival.pdf(-1) / rival.cdf(-1)):
+        forward = get_jaxified_graph([scale], [output])
+        assert_allclose(jax.grad(lambda at, f=forward: f(at)[0])(1.0), expected)
+
+
+def test_a_compiled_function_can_go_to_a_spawned_chain():
+    x = pt.vector(shape=(3,))
+    function = pytensor.function([x], pt.grad(TERMS["Gaussian mixture"](x).sum(), x), mode="JAX")
+    expected = function(AT)
+    assert_allclose(cloudpickle.loads(cloudpickle.dumps(function))(AT), expected)
+
+
+@pytest.mark.filterwarnings("ignore:Skipping:UserWarning")
+@pytest.mark.filterwarnings("ignore:Explicitly requested dtype:UserWarning")
+def test_a_table_is_not_made_in_float32():
+    nu = pt.scalar()
+    forward = get_jaxified_graph([nu], [ps.perturbed_argmax([0, 1], pm.StudentT.dist(nu))])
+    with jax.enable_x64(False), pytest.raises(ValueError, match='floatX must be "float64"'):
+        forward(4.0)

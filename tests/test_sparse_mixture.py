@@ -349,3 +349,10 @@ def test_data_that_would_be_misread_is_refused():
             ps.SparseMixture("y", W, pm.Poisson.dist([1, 2, 3]), observed=[2, 1.5])
         harmless = ps.SparseMixture("y", W, pm.Normal.dist(MU), observed=column)
     assert evaluate(pm.logp(harmless, column)).shape == (4, 1)
+
+
+@pytest.mark.filterwarnings("ignore:invalid value encountered in cast")
+def test_missing_counts_are_imputed_from_a_possible_start():
+    with pm.Model() as model, pytest.warns(pm.exceptions.ImputationWarning):
+        ps.SparseMixture("y", [0.25, 0.75], pm.Poisson.dist([1, 5]), observed=[2, np.nan, 1])
+    assert model.initial_point()["y_unobserved"].tolist() == [4]

@@ -4,13 +4,15 @@ import warnings
 from typing import Any
 
 import pymc as pm
+from pymc.distributions.mixture import MixtureRV
 from pymc.step_methods import STEP_METHODS
 from pymc.step_methods.compound import BlockedStep, Competence, CompoundStep
 from pytensor.tensor import TensorVariable
 
 from pymc_simplex._gaussian.components import Standardise
-from pymc_simplex._gaussian.recognition import gaussian_mixtures
+from pymc_simplex._gaussian.recognition import feeding, gaussian_mixtures
 from pymc_simplex._gaussian.request import current_request
+from pymc_simplex._gaussian.step import GaussianSplitMerge
 from pymc_simplex._jump_moves import JumpMoves
 from pymc_simplex._sparse_weights import SparseWeightsRV
 
@@ -21,38 +23,46 @@ class NutsWithJumps(BlockedStep):
     name = "nuts"  # so that `target_accept` reaches it
 
     def __new__(cls, vars: list[TensorVariable], model: pm.Model, **options: Any) -> CompoundStep:
+        weights = dict.fromkeys(filter(_can_jump, _hard_mixtures(model).values()))
         jumps = [
-            JumpMoves(rv, model=model, compile_kwargs=options["compile_kwargs"])
-            for rv in map(model.values_to_rvs.get, vars)
-            if _can_jump(rv)
+            JumpMoves(w, model=model, compile_kwargs=options["compile_kwargs"]) for w in weights
         ]
         return CompoundStep([pm.NUTS(vars, model=model, **options), *jumps])
 
     @staticmethod
     def competence(var: TensorVariable, has_grad: bool) -> Competence:
-        """Claim whatever NUTS would, if it is left with such a mixture."""
+        """Claim what NUTS would, if it is left with such a mixture."""
         request = current_request()
         if not (request and has_grad) or any(isinstance(s, JumpMoves) for s in request.steps):
             return Competence.INCOMPATIBLE
-        model = request.model
-        means = {rv for rv in model.free_RVs if _has_clusters_in_several_features(model, rv)}
-        claimed = {rv for mixture in gaussian_mixtures(model) for rv in mixture.variables}
-        if var in claimed or means <= claimed:
+        if GaussianSplitMerge.competence(var, has_grad) == Competence.IDEAL:
             return Competence.INCOMPATIBLE
-        if not request.is_external and any(map(_can_jump, set(model.free_RVs) - claimed)):
-            return Competence.IDEAL
-        if var in means:
+        hard = _hard_mixtures(request.model)
+        jumps = {mean: not request.is_external and _can_jump(w) for mean, w in hard.items()}
+        if not jumps.get(var, True):
             warnings.warn(
                 f"NUTS alone will sample {var.name}, and with several features it often stays with "
                 "the wrong clusters. Moves between them need SparseWeights and PyMC's own sampler; "
                 "for a fixed number of components, give it count=pm.DiracDelta.dist(K)",
                 stacklevel=6,  # the caller of pm.sample
             )
-        return Competence.INCOMPATIBLE
+        return Competence.IDEAL if any(jumps.values()) else Competence.INCOMPATIBLE
 
 
-def _can_jump(rv: TensorVariable) -> bool:
-    return isinstance(rv.owner.op, SparseWeightsRV) and rv.ndim == 1
+def _hard_mixtures(model: pm.Model) -> dict[TensorVariable, TensorVariable]:
+    """Map the means of each such mixture that `GaussianSplitMerge` leaves alone to its weights."""
+    claimed = {mixture.mean for mixture in gaussian_mixtures(model)}
+    return {
+        mean: rv.owner.inputs[1]
+        for rv in model.observed_RVs
+        if isinstance(rv.owner.op, MixtureRV)
+        for mean in feeding(model, rv.owner.inputs[2:]) - claimed
+        if _has_clusters_in_several_features(model, mean)
+    }
+
+
+def _can_jump(w: TensorVariable) -> bool:
+    return w.owner is not None and isinstance(w.owner.op, SparseWeightsRV) and w.ndim == 1
 
 
 def _has_clusters_in_several_features(model: pm.Model, rv: TensorVariable) -> bool:

@@ -59,7 +59,7 @@ def gaussian_mixtures(model: pm.Model) -> Iterator[RecognisedMixture]:
             yield mixture
 
 
-def _feeding(model: pm.Model, sources: list[TensorVariable]) -> set[TensorVariable]:
+def feeding(model: pm.Model, sources: list[TensorVariable]) -> set[TensorVariable]:
     """Return the model's random variables that reach `sources` without passing through another."""
     return set(ancestors(sources, blockers=model.basic_RVs)).intersection(model.basic_RVs)
 
@@ -79,7 +79,7 @@ def _match(model: pm.Model, rv: TensorVariable) -> RecognisedMixture | None:
         return None
     parameters = [_unpadded(parameter) for parameter in component.owner.inputs[2:]]
     transform_of = model.rvs_to_transforms.get
-    means = [v for v in _feeding(model, parameters[:1]) if isinstance(transform_of(v), Standardise)]
+    means = [v for v in feeding(model, parameters[:1]) if isinstance(transform_of(v), Standardise)]
     if len(means) != 1:
         return None
     mean, marker = means[0], transform_of(means[0])
@@ -105,4 +105,4 @@ def _match(model: pm.Model, rv: TensorVariable) -> RecognisedMixture | None:
 def _is_self_contained(model: pm.Model, rv: TensorVariable, mixture: RecognisedMixture) -> bool:
     others = set(model.basic_RVs) - {rv, mixture.covariance}
     sources = [parameter for other in others for parameter in other.owner.inputs]
-    return _feeding(model, sources + model.potentials).isdisjoint(mixture.variables)
+    return feeding(model, sources + model.potentials).isdisjoint(mixture.variables)

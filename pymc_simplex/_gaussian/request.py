@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import pymc as pm
 from pymc.sampling.mcmc import assign_step_methods
-from pymc.step_methods.compound import BlockedStep
+from pymc.step_methods.compound import BlockedStep, CompoundStep, flatten_steps
 
 
 class Request(NamedTuple):
@@ -21,5 +21,6 @@ def current_request() -> Request | None:
     for frame, _ in traceback.walk_stack(None):
         if frame.f_code is assign_step_methods.__code__ and frame.f_back:
             is_external = frame.f_back.f_locals.get("nuts_sampler") not in (None, "pymc")
-            return Request(frame.f_locals["model"], frame.f_locals["provided_steps"], is_external)
+            steps = flatten_steps(CompoundStep(frame.f_locals["provided_steps"]))
+            return Request(frame.f_locals["model"], steps, is_external)
     return None

@@ -1,7 +1,7 @@
 """Giving JAX an Op's own pullback. NumPyro gets only the forward graph, and differentiates that."""
 
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import jax
@@ -19,7 +19,7 @@ def in_jax(node: Apply, used: Sequence[int]) -> list[TensorVariable]:
     """Return stand-ins for a `KernelOp`'s outputs at the positions in `used`."""
     template = node.op.make_node(*(variable.type() for variable in node.inputs))
     connected = [any(row[i] for i in used) for row in node.op.connection_pattern(template)]
-    evaluate, linearize = evaluator(template, used), cache(partial(_linearize, template, used))
+    evaluate = evaluator(template, used)
 
     @jax.custom_jvp
     def function(*arrays: jax.Array) -> Arrays:
@@ -31,7 +31,7 @@ def in_jax(node: Apply, used: Sequence[int]) -> list[TensorVariable]:
         if not moving:
             outputs = function(*arrays)
             return outputs, zero_from_primal(outputs, symbolic_zeros=True)
-        forward, maps = linearize(tuple(moving))
+        forward, maps = _linearize(template, used, moving)
         results = forward(*arrays)
         outputs, kept = tuple(results[: len(used)]), [*arrays, *results[len(used) :]]
         return outputs, tuple(linear_map(maps, kept, [tangents[i] for i in moving], outputs))
@@ -56,13 +56,13 @@ def _linearize(
     ]
     kept = [*node.inputs, *by_products]
 
-    @cache  # Samplers never ask for it.
-    def forward_mode() -> Function:
+    def push_forward(*arrays: jax.Array) -> Arrays:
+        """Build this map only when it is called, which samplers never do."""
         pushed = _pull_back(gradients, tangents, cotangents)
         zeros = {c: output.zeros_like() for c, output in zip(cotangents, outputs, strict=True)}
-        return translate([*kept, *tangents], graph_replace(pushed, zeros, strict=False))
+        return translate([*kept, *tangents], graph_replace(pushed, zeros, strict=False))(*arrays)
 
-    maps = lambda *arrays: forward_mode()(*arrays), translate([*kept, *cotangents], gradients)
+    maps = push_forward, translate([*kept, *cotangents], gradients)
     return translate(node.inputs, [*outputs, *by_products]), maps
 
 

@@ -159,7 +159,7 @@ def sparse_mixture_support_point(
         return mean
     # The mean can fall in a gap between the components' supports.
     heaviest = pt.eq(pt.arange(w.shape[-1]), pt.argmax(w, axis=-1, keepdims=True))
-    inside = mixture_support_point(op, rv, rng, heaviest, *components)
+    inside = mixture_support_point(op, rv, rng, heaviest.astype(w.dtype), *components)
     possible = (
         (pt.moveaxis(each_component(pm.logp, components, mean), 0, -1) > -np.inf) & (w > 0)
     ).any(-1)

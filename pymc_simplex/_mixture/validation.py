@@ -11,7 +11,7 @@ from pytensor.tensor import TensorVariable
 
 from pymc_simplex._kernels.mixing_weights import WEIGHT_TOLERANCE
 from pymc_simplex._mixture.components import Components, component_count, gaussian_parameters
-from pymc_simplex._observed import known_lengths, known_value
+from pymc_simplex._observed import known_length, known_value
 
 
 def check_mixture(w: TensorVariable, components: Components) -> None:
@@ -20,8 +20,8 @@ def check_mixture(w: TensorVariable, components: Components) -> None:
         raise ValueError("w must have one weight for each component, got a scalar")
     if len(components) == 1 and components[0].ndim == components[0].owner.op.ndim_supp:
         raise ValueError("comp_dists must list two or more, or be one with an axis of components")
-    lengths = known_lengths(w.shape[-1], component_count(components))
-    if len(set(lengths)) > 1:
+    lengths = known_length(w.shape[-1]), known_length(component_count(components))
+    if len(set(lengths) - {None}) > 1:
         raise ValueError("w has {} weights, but comp_dists has {} components".format(*lengths))
 
     if (weights := known_value(w)) is not None:

@@ -16,7 +16,7 @@ from pytensor.tensor.random.utils import normalize_size_param
 
 from pymc_simplex._data import float_array
 from pymc_simplex._normalizer import as_floats
-from pymc_simplex._observed import check_observed, known_lengths, known_value
+from pymc_simplex._observed import check_observed, known_length, known_value
 from pymc_simplex._perturbed.functions import log_chosen, probabilities
 from pymc_simplex._perturbed.noise import Noise, as_distribution, describe
 
@@ -113,14 +113,13 @@ class PerturbedCategorical(Discrete):
 
 def _check_choices(name: str, observed: TensorVariable, logits: TensorLike) -> None:
     check_observed(name, observed, PerturbedCategorical.dist(logits))
-    if (choices := known_value(observed)) is None:
+    choices, options = known_value(observed), known_length(as_floats(logits).shape[-1])
+    if choices is None or options is None:
         return
-    for options in known_lengths(as_floats(logits).shape[-1]):
-        if (wrong := choices[(choices < 0) | (choices >= options)]).size:
-            raise ValueError(
-                f"the choices observed for {name!r} must be from 0 to {options - 1}, "
-                f"got {wrong[0]:g}"
-            )
+    if (wrong := choices[(choices < 0) | (choices >= options)]).size:
+        raise ValueError(
+            f"the choices observed for {name!r} must be from 0 to {options - 1}, got {wrong[0]:g}"
+        )
 
 
 @_change_dist_size.register(PerturbedCategoricalRV)

@@ -1,6 +1,9 @@
 """`perturbed_argmax` and `log_perturbed_argmax`, and the choice of a method for each noise."""
 
+import math
+
 import numpy as np
+import pytensor
 import pytensor.tensor as pt
 from pymc.distributions.dist_math import check_parameters
 from pytensor.tensor import TensorLike, TensorVariable
@@ -144,9 +147,9 @@ def _centred(x: TensorVariable, noise: Noise) -> TensorVariable:
 
 
 def _standardized(x: TensorVariable, noise: Noise) -> TensorVariable:
-    # Dividing -inf would put a NaN in the scale's gradient.
-    absent = pt.eq(x, -np.inf)
-    return pt.where(absent, -np.inf, pt.where(absent, 0, x) / noise.scale)
+    # Dividing -inf would put a NaN in the scale's gradient. PyTensor would undo an inner `where`.
+    floor = -math.sqrt(np.finfo(pytensor.config.floatX).max)
+    return pt.where(pt.eq(x, -np.inf), -np.inf, pt.maximum(x, floor) / noise.scale)
 
 
 def _checked(results: TensorVariable, noise: Noise, task: int) -> TensorVariable:

@@ -25,6 +25,7 @@ _MOST_ERROR = 1e-6
 class _SamplePoints(FrozenOp):
     kernel = staticmethod(sample_points)
     output_ranks = (2, 2)
+    need_for_doubles = "This noise's parameters are not constants, and its table needs doubles"
 
     def infer_shape(self, node: Any, input_shapes: Sequence[Any]) -> list[Any]:
         (noises, marks), _, (_, knots) = input_shapes

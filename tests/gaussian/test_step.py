@@ -194,6 +194,17 @@ def test_jumps_find_the_clusters_when_the_compiled_moves_do_not_apply():
     assert np.median(counts_of(idata)) == 2
 
 
+def test_each_mixture_gets_its_own_method():
+    with pm.Model() as model:
+        with pm.Model("plain"):
+            mixture()
+        with pm.Model("tilted"):
+            pm.Potential("first", mixture()[0])
+    methods = assign_step_methods(model)[1]
+    owners = {method: {v.name.split("::")[0] for v in values} for method, values in methods.items()}
+    assert owners == {ps.GaussianSplitMerge: {"plain"}, NutsWithJumps: {"tilted"}}
+
+
 def test_nuts_alone_is_warned_of():
     def assign(model, nuts_sampler):
         return assign_step_methods(model)[1]
@@ -201,6 +212,7 @@ def test_nuts_alone_is_warned_of():
     with pm.Model() as dense:
         components = ps.GaussianComponents("c", X, shape=2)
         ps.SparseMixture("y", pm.Dirichlet("w", [1, 1]), components, observed=X)
+        ps.SparseWeights("unrelated", shape=3)
     with pm.Model() as sparse:
         pm.Potential("first", mixture()[0])
     for model, nuts_sampler in (dense, None), (sparse, "numpyro"):
