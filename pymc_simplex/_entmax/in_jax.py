@@ -15,8 +15,6 @@ type _Step = Callable[..., tuple[Array, Array]]
 
 def with_fixed_alpha(x: Array, alpha: float) -> Array:
     """Apply entmax along the last axis, leaving out whatever this alpha doesn't need."""
-    if alpha == 2 and x.shape[-1] <= 16:
-        return _project_short(x.T).T
     return (_solve_gentle if alpha <= 2 else _solve_steep)(x.T, alpha - 1).T
 
 
@@ -39,14 +37,6 @@ def with_alpha_by_row(x: Array, alpha: Array) -> Array:
 _total = partial(jnp.sum, axis=0, keepdims=True)
 _largest = partial(jnp.max, axis=0, keepdims=True, initial=-jnp.inf)
 _smallest = partial(jnp.min, axis=0, keepdims=True, initial=jnp.inf)
-
-
-def _project_short(x: Array) -> Array:
-    """Try each score as the lowest in the support. Sparsemax's threshold is the highest found."""
-    lead = x - _largest(x)
-    inside = lead[:, None] >= lead
-    thresholds = (jnp.where(inside, lead[:, None], 0).sum(0) - 1) / inside.sum(0, dtype=x.dtype)
-    return jnp.maximum(lead - _largest(thresholds), 0)
 
 
 def _solve_gentle(x: Array, bend: Array | float) -> Array:
