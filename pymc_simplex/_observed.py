@@ -31,18 +31,19 @@ def known_length(length: TensorVariable) -> int | None:
 
 def check_observed(name: str, observed: TensorVariable, unsized: TensorVariable) -> None:
     """Check data against a distribution that has only the shape of its parameters."""
+    subject, ndim_supp = f"the data observed for {name!r}", unsized.owner.op.ndim_supp
+    if ndim_supp and observed.ndim:  # A minibatch has a known width, though no known values.
+        lengths = known_length(observed.shape[-1]), known_length(unsized.shape[-1])
+        if len(set(lengths) - {None}) > 1:
+            raise ValueError(
+                "the data has {} features, but the components have {}".format(*lengths)
+            )
     if (data := known_value(observed)) is None:
         return
-    subject, ndim_supp = f"the data observed for {name!r}", unsized.owner.op.ndim_supp
     if np.isinf(data).any():
         raise ValueError(f"{subject} is infinite at {np.argwhere(np.isinf(data))[0].tolist()}")
     if unsized.dtype.startswith("int") and (fractions := data[data % 1 > 0]).size:
         raise ValueError(f"{subject} must be whole numbers, got {fractions[0]:g}")
-    features = known_length(unsized.shape[-1]) if ndim_supp and data.ndim else None
-    if features is not None and features != data.shape[-1]:
-        raise ValueError(
-            f"the data has {data.shape[-1]} features, but the components have {features}"
-        )
     is_several = math.prod(data.shape[: data.ndim - ndim_supp]) > 1
     for axis in range(-min(data.ndim, unsized.ndim), -ndim_supp):
         rows = known_length(unsized.shape[axis]) if is_several and data.shape[axis] == 1 else None

@@ -356,3 +356,10 @@ def test_missing_counts_are_imputed_from_a_possible_start():
     with pm.Model() as model, pytest.warns(pm.exceptions.ImputationWarning):
         ps.SparseMixture("y", [0.25, 0.75], pm.Poisson.dist([1, 5]), observed=[2, np.nan, 1])
     assert model.initial_point()["y_unobserved"].tolist() == [4]
+
+
+def test_minibatches_with_other_features_are_refused():
+    components = pm.MvNormal.dist(np.zeros((3, 2)), np.eye(2))
+    batch = pm.Minibatch(np.zeros((10, 4)), batch_size=5)
+    with pm.Model(), pytest.raises(ValueError, match="4 features, but the components have 2"):
+        ps.SparseMixture("y", W, components, observed=batch, total_size=10)
