@@ -24,7 +24,7 @@ class KernelOp(Op):
 
     A subclass supplies `make_node`, `infer_shape`, `definition` and `kernel`. Derivatives and
     batching follow from the definition, until it overrides `pullback` or `vectorize` with
-    something faster. The definition is built only when needed, so it costs a CPU nothing.
+    something faster. The definition is built only when needed.
     """
 
     __props__: tuple[str, ...] = ()

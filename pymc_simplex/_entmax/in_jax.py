@@ -1,7 +1,7 @@
 """The definition of entmax for JAX, by the methods that `_kernels.entmax` explains.
 
 They loop until they converge, which PyTensor can't translate to JAX. Hence this module, which is
-imported only when a graph is compiled for an accelerator.
+imported only when a graph is compiled for JAX.
 """
 
 from collections.abc import Callable

@@ -14,7 +14,7 @@ from pymc_simplex._gaussian.recognition import feeding, gaussian_mixtures
 from pymc_simplex._gaussian.request import current_request
 from pymc_simplex._gaussian.step import GaussianSplitMerge
 from pymc_simplex._jump_moves import JumpMoves
-from pymc_simplex._sparse_weights import SparseWeightsRV
+from pymc_simplex._sparse_weights import is_sparse_weights
 
 
 class NutsWithJumps(BlockedStep):
@@ -35,9 +35,9 @@ class NutsWithJumps(BlockedStep):
         request = current_request()
         if not (request and has_grad) or any(isinstance(s, JumpMoves) for s in request.steps):
             return Competence.INCOMPATIBLE
-        if GaussianSplitMerge.competence(var, has_grad) == Competence.IDEAL:
-            return Competence.INCOMPATIBLE
         hard = _hard_mixtures(request.model)
+        if not hard or GaussianSplitMerge.competence(var, has_grad) == Competence.IDEAL:
+            return Competence.INCOMPATIBLE
         jumps = {mean: not request.is_external and _can_jump(w) for mean, w in hard.items()}
         if not jumps.get(var, True):
             warnings.warn(
@@ -62,7 +62,7 @@ def _hard_mixtures(model: pm.Model) -> dict[TensorVariable, TensorVariable]:
 
 
 def _can_jump(w: TensorVariable) -> bool:
-    return w.owner is not None and isinstance(w.owner.op, SparseWeightsRV) and w.ndim == 1
+    return is_sparse_weights(w) and w.ndim == 1
 
 
 def _has_clusters_in_several_features(model: pm.Model, rv: TensorVariable) -> bool:

@@ -13,7 +13,7 @@ from pytensor.tensor import TensorVariable
 from pymc_simplex._jump_moves.moves import MOVES, State
 from pymc_simplex._jump_moves.proposals import Proposals
 from pymc_simplex._jump_moves.target import Target, find_components
-from pymc_simplex._sparse_weights import SparseWeightsRV, WeightsAccess
+from pymc_simplex._sparse_weights import WeightsAccess, is_sparse_weights
 
 # In the first half of tuning, a component is cut in two every so many draws, and left for NUTS to
 # pull apart before jumps resume. It finds clusters that no blind proposal would land on.
@@ -68,9 +68,7 @@ class JumpMoves(BlockedStep):
         compile_kwargs: dict[str, Any] | None = None,
     ) -> None:
         model = pm.modelcontext(model)
-        if not any(weights is rv for rv in model.free_RVs) or not isinstance(
-            weights.owner.op, SparseWeightsRV
-        ):
+        if not any(weights is rv for rv in model.free_RVs) or not is_sparse_weights(weights):
             raise TypeError(f"JumpMoves needs this model's SparseWeights variable, got {weights}")
         if operator.index(moves) < 1:
             raise ValueError(f"moves must be at least 1, got {moves}")

@@ -48,6 +48,7 @@ class _Identity(FrozenOp):
     def definition(self, *inputs: TensorVariable) -> list[TensorVariable]:
         from jax.lax import optimization_barrier, stop_gradient
 
+        # The barrier stops XLA from recomputing the value inside each loop that reads it.
         types = [inputs[0].type]
         return [JAXOp(types, types, lambda x: (optimization_barrier(stop_gradient(x)),))(*inputs)]
 

@@ -3,8 +3,8 @@
 from pymc_simplex._sparse_weights.access import WeightsAccess
 from pymc_simplex._sparse_weights.distribution import (
     SparseWeights,
-    SparseWeightsRV,
+    is_sparse_weights,
     log_count_prior,
 )
 
-__all__ = ["SparseWeights", "SparseWeightsRV", "WeightsAccess", "log_count_prior"]
+__all__ = ["SparseWeights", "WeightsAccess", "is_sparse_weights", "log_count_prior"]

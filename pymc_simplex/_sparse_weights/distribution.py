@@ -132,6 +132,11 @@ def _sparse_transform(op: SparseWeightsRV, rv: TensorVariable) -> SparseWeightsT
     return SparseWeightsTransform(model and model.root)
 
 
+def is_sparse_weights(variable: TensorVariable) -> bool:
+    """Tell whether a variable is `SparseWeights` itself, and not something made from them."""
+    return variable.owner is not None and isinstance(variable.owner.op, SparseWeightsRV)
+
+
 def log_count_prior(rv: TensorVariable) -> TensorVariable:
     """Return log P(count = 1..K) of a `SparseWeights` variable, as a graph of its parents."""
     return rv.owner.op.dist_params(rv.owner)[0]

@@ -8,7 +8,7 @@ import xarray as xr
 from arviz_stats.base import array_stats
 from pytensor.graph import ancestors
 
-from pymc_simplex._sparse_weights import SparseWeightsRV, log_count_prior
+from pymc_simplex._sparse_weights import is_sparse_weights, log_count_prior
 from pymc_simplex._summaries.fit import Fit
 from pymc_simplex._summaries.mixture import DataRows, MixtureDraws
 
@@ -136,7 +136,7 @@ def cap_problem(summary: xr.Dataset, fit: Fit) -> str:
     on, filled = summary["probability"].sel(count=cap).values
     # Weights that are never zero keep every component on, whatever the data.
     at_cap = filled if on == 1 else on
-    if at_cap <= _MOST_AT_CAP or (_has_count_prior(fit) and _prior(fit)[-1] == 1):
+    if at_cap <= _MOST_AT_CAP or (is_sparse_weights(fit.graph.weights) and _prior(fit)[-1] == 1):
         return ""
     return (
         f"The posterior presses on the cap: all {cap} components are in use with probability "
@@ -177,14 +177,9 @@ def _r_hat(trace: np.ndarray) -> float:
         return float(array_stats.rhat(halves.astype(float), method="identity"))
 
 
-def _has_count_prior(fit: Fit) -> bool:
-    node = fit.graph.weights.owner
-    return node is not None and isinstance(node.op, SparseWeightsRV)
-
-
 def _prior(fit: Fit) -> np.ndarray:
     weights, cap = fit.graph.weights, fit.mixture.weights.shape[1]
-    if _has_count_prior(fit):
+    if is_sparse_weights(weights):
         probabilities = pm.math.exp(log_count_prior(weights))
     else:
         on = (weights > 0).any(axis=tuple(range(weights.ndim - 1)))
