@@ -1,7 +1,6 @@
 from ._entmax import entmax, sparsemax
 from ._estimator import SparseGaussianMixture
-from ._gaussian import GaussianComponents, GaussianSplitMerge
-from ._jump_moves import JumpMoves
+from ._families.gaussian import GaussianComponents, GaussianSplitMerge
 from ._mixture import SparseMixture
 from ._perturbed import PerturbedCategorical, log_perturbed_argmax, perturbed_argmax
 from ._plots import (
@@ -12,7 +11,7 @@ from ._plots import (
     plot_pairs,
     plot_weights,
 )
-from ._sparse_weights import SparseWeights
+from ._sampler.jump_moves import JumpMoves
 from ._summaries import (
     CountWarning,
     cluster_table,
@@ -25,6 +24,7 @@ from ._summaries import (
     relabel,
     sample_assignments,
 )
+from ._weights import SparseWeights
 
 __all__ = [
     "CountWarning",

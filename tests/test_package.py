@@ -14,10 +14,12 @@ import pymc_simplex as ps
 
 PACKAGE = Path(ps.__file__).parent
 LAYERS = [
-    {"_kernels"},
-    {"_data", "_detach", "_jax", "_kernel_op", "_normalizer", "_observed"},
-    {"_entmax", "_mixture", "_perturbed", "_sparse_weights"},
-    {"_gaussian", "_jump_moves"},
+    {"_compile"},
+    {"_ops", "_tables"},
+    {"_entmax", "_perturbed"},
+    {"_mixture", "_weights"},
+    {"_sampler"},
+    {"_families"},
     {"_summaries"},
     {"_estimator", "_plots"},
 ]
@@ -58,7 +60,8 @@ def test_imports_run_one_way():
         for library, *inner in (name.split(".") for name in names):
             if library == "pymc_simplex":
                 assert depth[inner[0]] <= depth[part], f"{module} imports {inner[0]}"
-            assert part != "_kernels" or library not in {"pymc", "pytensor"}, module
+            is_kernel = part == "_compile" or "kernels" in module.split(".")
+            assert not is_kernel or library not in {"pymc", "pytensor"}, module
 
 
 def test_modelling_compiles_nothing_and_loads_no_plotting_or_scikit_learn():
@@ -69,7 +72,7 @@ from numba.core import event
 with event.install_recorder("numba:compile") as compilations:
     import pymc_simplex as ps
     for name in ps.__all__:
-        if not name.startswith(("plot", "SparseGaussianMixture")):
+        if not name.startswith(("plot", "SparseGaussianMixture", "BayesianClustering")):
             getattr(ps, name)
 print(len(compilations.buffer), *{"matplotlib", "seaborn", "sklearn"} & set(sys.modules))
 """
@@ -85,7 +88,7 @@ def test_public_names_are_documented(name):
 def test_caches_follow_an_upgrade_and_need_not_write_to_the_install(tmp_path):
     package = shutil.copytree(PACKAGE, tmp_path / PACKAGE.name, ignore=lambda *_: ["__pycache__"])
     # A file in its place keeps even root from making the folder that Numba would cache in.
-    (package / "_kernels" / "__pycache__").touch()
+    (package / "_mixture" / "kernels" / "__pycache__").touch()
     caches = {
         "XDG_CACHE_HOME": str(tmp_path / "cache"),
         "PYTENSOR_FLAGS": f"base_compiledir={tmp_path / 'cache'}",
@@ -97,6 +100,6 @@ x = pt.matrix()
 print(mix(pt.ones(2), x).eval({x: [[0.0], [0.0]]})[0].round(3))
 """
     assert python(program, tmp_path, **caches) == ["0.693"]
-    callee = package / "_kernels" / "elementary.py"
+    callee = package / "_compile" / "elementary.py"
     callee.write_text(callee.read_text().replace("x < np.inf), result,", "x < np.inf), -result,"))
     assert python(program, tmp_path, **caches) == ["-0.693"]

@@ -8,7 +8,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from pymc_simplex._kernels.entmax_pullback import LOG_HEADROOM, REMAINDER_SERIES, SERIES_RADIUS
+from pymc_simplex._entmax.kernels.pullback import LOG_HEADROOM, REMAINDER_SERIES, SERIES_RADIUS
 
 type Alpha = TensorVariable | float
 

@@ -6,7 +6,7 @@ from pytensor.graph import Constant
 from pytensor.tensor import TensorLike, TensorVariable
 
 from pymc_simplex._entmax.ops import Entmax, Sparsemax
-from pymc_simplex._normalizer import along_axis, as_floats, broadcast_rows
+from pymc_simplex._ops.normalizer import along_axis, as_floats, broadcast_rows
 
 
 def sparsemax(x: TensorLike, axis: int = -1) -> TensorVariable:

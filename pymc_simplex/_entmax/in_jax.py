@@ -1,4 +1,4 @@
-"""The definition of entmax for JAX, by the methods that `_kernels.entmax` explains.
+"""The definition of entmax for JAX, by the methods that `kernels.values` explains.
 
 They loop until they converge, which PyTensor can't translate to JAX. Hence this module, which is
 imported only when a graph is compiled for JAX.

@@ -8,9 +8,9 @@ from pytensor.link.jax.ops import JAXOp
 from pytensor.tensor import TensorVariable
 
 from pymc_simplex._entmax import derivatives
-from pymc_simplex._kernels.entmax import entmax, sparsemax
-from pymc_simplex._kernels.entmax_pullback import entmax_pullback, sparsemax_pullback
-from pymc_simplex._normalizer import RowOp
+from pymc_simplex._entmax.kernels.pullback import entmax_pullback, sparsemax_pullback
+from pymc_simplex._entmax.kernels.values import entmax, sparsemax
+from pymc_simplex._ops.normalizer import RowOp
 
 type Tensors = Sequence[TensorVariable]
 

@@ -16,7 +16,6 @@ from pytensor.graph import Variable
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import TensorLike, TensorVariable
 
-from pymc_simplex._data import float_array, read_numbers
 from pymc_simplex._mixture.components import (
     Components,
     component_count,
@@ -34,7 +33,8 @@ from pymc_simplex._mixture.validation import (
     check_mixture,
     warn_of_tied_starts,
 )
-from pymc_simplex._observed import check_observed
+from pymc_simplex._ops.observed import check_observed
+from pymc_simplex._tables.numbers import float_array, read_numbers
 
 
 class SparseMixture(Mixture):

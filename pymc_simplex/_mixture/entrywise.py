@@ -14,10 +14,10 @@ from pytensor.graph.rewriting.basic import graph_rewriter
 from pytensor.tensor import TensorType, TensorVariable
 from pytensor.tensor.special import Softmax
 
-from pymc_simplex._kernel_op import KernelOp
-from pymc_simplex._kernels.entrywise import EXP, LOG, LOG1P, SOFTPLUS, entrywise
 from pymc_simplex._mixture.gaussian import GaussianMixture
+from pymc_simplex._mixture.kernels.entrywise import EXP, LOG, LOG1P, SOFTPLUS, entrywise
 from pymc_simplex._mixture.log_sum import LogSum
+from pymc_simplex._ops.kernel_op import KernelOp
 
 #: A mode that includes this tag gets vector code in all of its graph.
 VECTOR_CODE = "simplex_vector_code"

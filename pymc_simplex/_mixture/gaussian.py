@@ -17,11 +17,11 @@ from pytensor.tensor.math import Sum
 from pytensor.tensor.rewriting.basic import register_stabilize
 from pytensor.tensor.shape import Reshape
 
-from pymc_simplex._kernel_op import KernelOp
-from pymc_simplex._kernels.gaussian_mixture import D_X, ROWS, TOTAL, gaussian_mixture
-from pymc_simplex._kernels.missing import incomplete_gaussian_mixture
+from pymc_simplex._mixture.kernels.gaussian_mixture import D_X, ROWS, TOTAL, gaussian_mixture
+from pymc_simplex._mixture.kernels.missing import incomplete_gaussian_mixture
 from pymc_simplex._mixture.log_sum import mix, on_simplex
-from pymc_simplex._normalizer import as_matrix, broadcast_rows
+from pymc_simplex._ops.kernel_op import KernelOp
+from pymc_simplex._ops.normalizer import as_matrix, broadcast_rows
 
 WEIGHTS_CONSTRAINT = "weights >= 0, sum(weights) == 1"
 _EVERYTHING = pt.constant(0b111111, dtype="int64")

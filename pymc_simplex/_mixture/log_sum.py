@@ -9,10 +9,10 @@ from pytensor.gradient import DisconnectedType, disconnected_grad, disconnected_
 from pytensor.graph import Apply, Variable
 from pytensor.tensor import TensorVariable
 
-from pymc_simplex._kernel_op import KernelOp
-from pymc_simplex._kernels.log_sum import log_sum
-from pymc_simplex._kernels.mixing_weights import WEIGHT_TOLERANCE, switched_on
-from pymc_simplex._normalizer import as_matrix, broadcast_rows
+from pymc_simplex._mixture.kernels.log_sum import log_sum
+from pymc_simplex._mixture.kernels.mixing_weights import WEIGHT_TOLERANCE, switched_on
+from pymc_simplex._ops.kernel_op import KernelOp
+from pymc_simplex._ops.normalizer import as_matrix, broadcast_rows
 
 
 def on_simplex(w: TensorVariable) -> TensorVariable:

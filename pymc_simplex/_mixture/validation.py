@@ -9,9 +9,9 @@ from pymc.logprob.utils import ParameterValueError
 from pytensor.graph import ancestors
 from pytensor.tensor import TensorVariable
 
-from pymc_simplex._kernels.mixing_weights import WEIGHT_TOLERANCE
 from pymc_simplex._mixture.components import Components, component_count, gaussian_parameters
-from pymc_simplex._observed import known_length, known_value
+from pymc_simplex._mixture.kernels.mixing_weights import WEIGHT_TOLERANCE
+from pymc_simplex._ops.observed import known_length, known_value
 
 
 def check_mixture(w: TensorVariable, components: Components) -> None:

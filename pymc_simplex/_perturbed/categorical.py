@@ -14,11 +14,11 @@ from pytensor.graph import Variable
 from pytensor.tensor import TensorLike, TensorVariable
 from pytensor.tensor.random.utils import normalize_size_param
 
-from pymc_simplex._data import float_array
-from pymc_simplex._normalizer import as_floats
-from pymc_simplex._observed import check_observed, known_length, known_value
+from pymc_simplex._ops.normalizer import as_floats
+from pymc_simplex._ops.observed import check_observed, known_length, known_value
 from pymc_simplex._perturbed.functions import log_chosen, probabilities
 from pymc_simplex._perturbed.noise import Noise, as_distribution, describe
+from pymc_simplex._tables.numbers import float_array
 
 
 class PerturbedCategoricalRV(SymbolicRandomVariable):

@@ -16,7 +16,7 @@ from pytensor.graph.traversal import ancestors, graph_inputs
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.rewriting.shape import ShapeFeature
 
-from pymc_simplex._detach import detach
+from pymc_simplex._ops.detach import detach
 
 type Curve = Callable[[TensorVariable], TensorVariable]
 

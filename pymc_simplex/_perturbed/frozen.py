@@ -9,8 +9,8 @@ from pytensor.graph import Apply, Variable
 from pytensor.link.jax.ops import JAXOp
 from pytensor.tensor import TensorLike, TensorVariable
 
-from pymc_simplex._kernel_op import KernelOp
-from pymc_simplex._kernels.identity import identity
+from pymc_simplex._ops.kernel_op import KernelOp
+from pymc_simplex._perturbed.kernels.identity import identity
 from pymc_simplex._perturbed.stacking import Stack
 
 

@@ -9,9 +9,9 @@ from pymc.distributions.dist_math import check_parameters
 from pytensor.tensor import TensorLike, TensorVariable
 from pytensor.tensor.special import log_softmax, softmax
 
-from pymc_simplex._kernels.noises import GUMBEL, NORMAL
-from pymc_simplex._kernels.race import LOG_CHOSEN, LOG_PROBABILITIES, PROBABILITIES
-from pymc_simplex._normalizer import along_axis, as_floats, as_matrix
+from pymc_simplex._ops.normalizer import along_axis, as_floats, as_matrix
+from pymc_simplex._perturbed.kernels.noises import GUMBEL, NORMAL
+from pymc_simplex._perturbed.kernels.race import LOG_CHOSEN, LOG_PROBABILITIES, PROBABILITIES
 from pymc_simplex._perturbed.noise import REQUIREMENT, Noise, as_distribution, describe
 from pymc_simplex._perturbed.normal_race import NormalRace
 from pymc_simplex._perturbed.probit import Probit

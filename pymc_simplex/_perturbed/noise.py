@@ -11,10 +11,10 @@ from pymc.util import check_dist_not_registered
 from pytensor.tensor import TensorLike, TensorVariable
 from pytensor.tensor.random.op import RandomVariable
 
-from pymc_simplex._kernels import noises
-from pymc_simplex._kernels.noise_table import ORDER
 from pymc_simplex._perturbed import student_t
 from pymc_simplex._perturbed.curves import curves_of, evaluate, is_constant
+from pymc_simplex._perturbed.kernels import noises
+from pymc_simplex._perturbed.kernels.noise_table import ORDER
 from pymc_simplex._perturbed.survey import Survey, survey
 from pymc_simplex._perturbed.table import tabulate
 

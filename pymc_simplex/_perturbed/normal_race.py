@@ -7,9 +7,9 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from pymc_simplex._kernels.normal_race import grid, normal_race, normal_race_pullback
-from pymc_simplex._normalizer import RowOp
+from pymc_simplex._ops.normalizer import RowOp
 from pymc_simplex._perturbed.frozen import frozen
+from pymc_simplex._perturbed.kernels.normal_race import grid, normal_race, normal_race_pullback
 from pymc_simplex._perturbed.probit import option_count
 
 # The normal CDF is one, and the density zero, this far behind the leader.

@@ -12,10 +12,10 @@ from pytensor.gradient import DisconnectedType, disconnected_type
 from pytensor.graph import Apply, Variable
 from pytensor.tensor import TensorVariable
 
-from pymc_simplex._kernel_op import KernelOp
-from pymc_simplex._kernels.noises import NORMAL_TAIL, PIVOT
-from pymc_simplex._kernels.probit import DROP, flared_rule, probit, rule_size
+from pymc_simplex._ops.kernel_op import KernelOp
 from pymc_simplex._perturbed.frozen import frozen
+from pymc_simplex._perturbed.kernels.noises import NORMAL_TAIL, PIVOT
+from pymc_simplex._perturbed.kernels.probit import DROP, flared_rule, probit, rule_size
 from pymc_simplex._perturbed.stacking import Stack
 
 _MOST_OPTIONS = 10_000

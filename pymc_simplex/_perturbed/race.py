@@ -11,10 +11,10 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.rewriting.basic import register_specialize
 
-from pymc_simplex._kernel_op import KernelOp
-from pymc_simplex._kernels.noise_table import ORDER
-from pymc_simplex._kernels.race import LOG_CHOSEN, race
-from pymc_simplex._kernels.race_readings import NOISE_WIDTH
+from pymc_simplex._ops.kernel_op import KernelOp
+from pymc_simplex._perturbed.kernels.noise_table import ORDER
+from pymc_simplex._perturbed.kernels.race import LOG_CHOSEN, race
+from pymc_simplex._perturbed.kernels.race_readings import NOISE_WIDTH
 from pymc_simplex._perturbed.stacking import Stack
 
 # In units of the noise's width. It balances a difference's rounding error against its curvature.

@@ -1,4 +1,4 @@
-"""Tabulating a noise for the kernel, in the coordinates that `_kernels/noise_table.py` describes.
+"""Tabulating a noise for the kernel, in the coordinates that `kernels/noise_table.py` describes.
 
 The curves are evaluated at a few thousand points for each call, however many rows there are.
 """
@@ -11,10 +11,10 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from pymc_simplex._kernels.noise_table import ORDER, knot
-from pymc_simplex._kernels.tabulation import TO_POWERS, fit_pieces, sample_points
 from pymc_simplex._perturbed.curves import Curve, Curves
 from pymc_simplex._perturbed.frozen import FrozenOp
+from pymc_simplex._perturbed.kernels.noise_table import ORDER, knot
+from pymc_simplex._perturbed.kernels.tabulation import TO_POWERS, fit_pieces, sample_points
 from pymc_simplex._perturbed.survey import Survey
 
 _RACE_TOLERANCE = 2e-10

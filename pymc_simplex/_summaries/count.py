@@ -8,9 +8,9 @@ import xarray as xr
 from arviz_stats.base import array_stats
 from pytensor.graph import ancestors
 
-from pymc_simplex._sparse_weights import is_sparse_weights, log_count_prior
 from pymc_simplex._summaries.fit import Fit
 from pymc_simplex._summaries.mixture import DataRows, MixtureDraws
+from pymc_simplex._weights import is_sparse_weights, log_count_prior
 
 _MOST_R_HAT = 1.01
 _MOST_CHAIN_GAP = 0.1

@@ -12,11 +12,11 @@ from pymc.pytensorf import extract_obs_data
 from pytensor.graph import ancestors
 from pytensor.tensor import TensorVariable
 
-from pymc_simplex._data import read_numbers
 from pymc_simplex._summaries.any_family import GraphDraws
 from pymc_simplex._summaries.graph import mixture_graph
 from pymc_simplex._summaries.mixture import DataRows, GaussianDraws, MixtureDraws, evenly_spread
 from pymc_simplex._summaries.standard_model import described_model
+from pymc_simplex._tables.numbers import read_numbers
 
 
 class Fit:

@@ -13,10 +13,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from pymc_simplex._kernels.blocks import aligned_zeros
-from pymc_simplex._kernels.lanes import WIDTH
-from pymc_simplex._kernels.membership import choose_components, gaussian_log_terms, normalise_draws
-from pymc_simplex._kernels.missing import group_by_pattern
+from pymc_simplex._compile.blocks import aligned_zeros
+from pymc_simplex._compile.lanes import WIDTH
+from pymc_simplex._mixture.kernels.missing import group_by_pattern
+from pymc_simplex._summaries.kernels.membership import (
+    choose_components,
+    gaussian_log_terms,
+    normalise_draws,
+)
 
 _TILE_CELLS = 2**16
 # Not a power of two, which would make all of a tile's lines compete for the same cache sets.

@@ -6,8 +6,8 @@ import xarray as xr
 from scipy.optimize import linear_sum_assignment
 from scipy.special import xlogy
 
-from pymc_simplex._kernels.partition import descend
 from pymc_simplex._summaries.fit import Fit
+from pymc_simplex._summaries.kernels.partition import descend
 from pymc_simplex._summaries.labelling import Labelling
 from pymc_simplex._summaries.mixture import evenly_spread
 

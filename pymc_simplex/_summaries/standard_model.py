@@ -8,9 +8,9 @@ import pandas as pd
 import pymc as pm
 import xarray as xr
 
-from pymc_simplex._gaussian import GaussianComponents
+from pymc_simplex._families.gaussian import GaussianComponents
 from pymc_simplex._mixture import SparseMixture
-from pymc_simplex._sparse_weights import SparseWeights, log_count_prior
+from pymc_simplex._weights import SparseWeights, log_count_prior
 
 _MARK = "sparse_gaussian_mixture_covariance_type"
 

@@ -1,0 +1,1 @@
+"""What all kernels are built from: compilation, vector arithmetic and small matrices."""

@@ -1,0 +1,50 @@
+"""How kernels are compiled and cached."""
+
+import hashlib
+import re
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, cast
+
+import numba
+from numba.extending import register_jitable
+
+# Spelled out because a kernel would otherwise inherit the flags of whichever graph compiled it
+# first. Fusing multiply-adds is the one liberty that keeps NaN, infinity and the order of sums.
+_OPTIONS = {"fastmath": {"contract"}, "error_model": "numpy"}
+
+
+@cache
+def _fingerprint(module: str) -> str:
+    """Hash a module's source together with that of the package's modules that it imports."""
+    path = Path(__file__).parents[2].joinpath(*module.split("."))
+    file = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
+    source = file.read_text(encoding="utf-8")
+    imported = re.findall(r"^from (pymc_simplex\.[\w.]+) import", source, re.MULTILINE)
+    return hashlib.sha256("".join([source, *map(_fingerprint, imported)]).encode()).hexdigest()
+
+
+def kernel[F: Callable[..., Any]](function: F) -> F:
+    """Compile `function` on its first call, and keep the machine code on disk.
+
+    Numba files its cache under the function's name and watches only the function's own file. With
+    a fingerprint in the name, a change to anything that the kernel calls retires the old code too.
+    """
+    function.__qualname__ += "_" + _fingerprint(function.__module__)[:12]
+    return cast(F, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+
+
+def subroutine[F: Callable[..., Any]](function: F) -> F:
+    """Let kernels call `function`, which compiles faster for having no entry from Python."""
+    return cast(F, register_jitable(**_OPTIONS)(function))
+
+
+def inline[F: Callable[..., Any]](function: F) -> F:
+    """Make a `subroutine` that is copied into its callers, as suits the body of a hot loop."""
+    return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+def nonallocating[F: Callable[..., Any]](function: F) -> F:
+    """Make a `subroutine` that allocates nothing, and so need not count references to arrays."""
+    return cast(F, register_jitable(_nrt=False, **_OPTIONS)(function))

@@ -1,0 +1,161 @@
+"""The gradients of sparsemax and entmax, from their results. `_entmax.derivatives` has the algebra.
+
+A cotangent is never read where the probability is zero: `log(p)` downstream makes it NaN there.
+"""
+
+import math
+
+import numpy as np
+
+from pymc_simplex._compile.elementary import exp, log, polynomial
+from pymc_simplex._compile.jit import inline, kernel, subroutine
+from pymc_simplex._compile.lanes import (
+    WIDTH,
+    Lanes,
+    any_of,
+    load,
+    minimum,
+    repeat,
+    sqrt,
+    store,
+    total,
+    where,
+)
+from pymc_simplex._compile.rows import as_rows, shaped_like
+from pymc_simplex._entmax.kernels.tiles import (
+    gather_above,
+    gather_short,
+    new_tiles,
+    row_total,
+    row_values,
+    scatter_long,
+    scatter_short,
+)
+
+#: The series of `(exp(y) - 1 - y) / y ** 2`, highest power first, and how far to trust it.
+REMAINDER_SERIES = tuple(1 / math.factorial(power) for power in range(12, 1, -1))
+SERIES_RADIUS = 0.25
+#: Slopes are capped this far below overflow, in logarithms, so that they can be summed.
+LOG_HEADROOM = 30.0
+_LARGEST_LOG_SLOPE = math.log(np.finfo(np.float64).max) - LOG_HEADROOM
+# The tiles. The first holds the probabilities until their slopes replace them.
+_SLOPES, _DRIFTS, _COTANGENTS = range(3)
+
+
+@kernel
+def sparsemax_pullback(p: np.ndarray, cotangent: np.ndarray) -> np.ndarray:
+    """Centre the cotangent on the support of each row."""
+    if cotangent.shape != p.shape:
+        raise ValueError("the cotangent must have the shape of x")
+    return shaped_like(_centre(as_rows(p), as_rows(cotangent)), p)
+
+
+@subroutine
+def _centre(p: np.ndarray, cotangent: np.ndarray) -> np.ndarray:
+    gradient = np.empty(p.shape)
+    for i in range(p.shape[0]):
+        total, count = 0.0, 0
+        for k in range(p.shape[1]):
+            g, on = cotangent[i, k], p[i, k] > 0
+            total += g if on else 0.0
+            count += on
+        mean = total / count
+        for k in range(p.shape[1]):
+            # Off the support, p is what the gradient should be: zero, or NaN in a row of NaN.
+            centred, probability = cotangent[i, k] - mean, p[i, k]
+            gradient[i, k] = centred if probability > 0 else probability
+    return gradient
+
+
+@kernel
+def entmax_pullback(
+    p: np.ndarray, alpha: np.ndarray, cotangent: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the gradients in `x` and in `alpha`."""
+    if cotangent.shape != p.shape or alpha.shape[:-1] != p.shape[:-1] or alpha.shape[-1] != 1:
+        raise ValueError("the cotangent must have the shape of x, and alpha one value for each row")
+    in_x, in_alpha = _pull_back(as_rows(p), as_rows(alpha), as_rows(cotangent))
+    return shaped_like(in_x, p), shaped_like(in_alpha, alpha)
+
+
+@subroutine
+def _pull_back(
+    p: np.ndarray, alphas: np.ndarray, cotangent: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    n_rows, length = p.shape
+    in_x, in_alpha = np.empty(p.shape), np.zeros(alphas.shape)
+    side_by_side, tiles, positions = new_tiles(3, n_rows, length)
+    probabilities, values = tiles[_SLOPES], tiles[_COTANGENTS]
+
+    for first in range(0, n_rows if length else 0, WIDTH if side_by_side else 1):
+        bend = row_values(alphas, first, side_by_side, values) - 1.0
+        if side_by_side:
+            count = length * WIDTH
+            gather_short(p, first, probabilities)
+            gather_short(cotangent, first, values)
+        else:
+            count = gather_above(p[first], 0.0, 0.0, probabilities, positions)
+            store(probabilities, count, repeat(0.0))
+            for i in range(count):
+                values[i] = cotangent[first, np.uintp(positions[i])]
+
+        in_alphas = _pull_back_tile(tiles, count, side_by_side, bend)
+
+        if side_by_side:
+            scatter_short(values, first, in_x)
+            store(values, 0, in_alphas)
+            scatter_short(values, first, in_alpha)
+        elif count:
+            scatter_long(values, positions, count, in_x[first])
+            in_alpha[first, 0] = total(in_alphas)
+        else:
+            in_x[first].fill(np.nan)
+            in_alpha[first, 0] = np.nan
+    return in_x, in_alpha
+
+
+@inline
+def _pull_back_tile(tiles: np.ndarray, count: int, side_by_side: bool, bend: Lanes) -> Lanes:
+    """Turn the cotangents into the gradient in `x`. Return each lane's share of that in alpha."""
+    weight = repeat(0.0)
+    for start in range(0, count, WIDTH):
+        p = load(tiles, (_SLOPES, start))
+        slope, drift = _sensitivities(p, bend)
+        slope = where(p > 0.0, slope, p)
+        store(tiles, (_SLOPES, start), slope)
+        store(tiles, (_DRIFTS, start), where(p > 0.0, drift, p))
+        store(tiles, (_COTANGENTS, start), where(p > 0.0, load(tiles, (_COTANGENTS, start)), 0.0))
+        weight += slope
+    weight = row_total(weight, side_by_side)
+
+    anchor = repeat(0.0)
+    for start in range(0, count, WIDTH):
+        dominant = load(tiles, (_SLOPES, start)) > 0.5 * weight
+        anchor += where(dominant, load(tiles, (_COTANGENTS, start)), 0.0)
+    anchor = row_total(anchor, side_by_side)
+
+    mean = repeat(0.0)
+    for start in range(0, count, WIDTH):
+        mean += load(tiles, (_SLOPES, start)) * (load(tiles, (_COTANGENTS, start)) - anchor)
+    mean = row_total(mean, side_by_side) / weight
+
+    in_alphas = repeat(0.0)
+    for start in range(0, count, WIDTH):
+        slope = load(tiles, (_SLOPES, start))
+        centred = where(slope == 0.0, 0.0, load(tiles, (_COTANGENTS, start)) - anchor - mean)
+        store(tiles, (_COTANGENTS, start), slope * centred)
+        in_alphas += load(tiles, (_DRIFTS, start)) * centred
+    return in_alphas
+
+
+@inline
+def _sensitivities(p: Lanes, bend: Lanes) -> tuple[Lanes, Lanes]:
+    """Return the derivatives of `p` in its score and in alpha, with the threshold held still."""
+    log_p = log(p)
+    y = -bend * log_p
+    if not any_of(bend != 0.5):
+        return sqrt(p), 4.0 * p * (1.0 + y)
+    slope = exp(minimum(log_p + y, _LARGEST_LOG_SLOPE))
+    near = -p * log_p * log_p * polynomial(REMAINDER_SERIES, y)
+    far = (p * (1.0 + y) - where(bend < 0.5, slope, 0.0)) / (bend * bend)
+    return slope, where((bend < 0.5) & (y < SERIES_RADIUS), near, far)

@@ -1,0 +1,1 @@
+"""Families of components that the compiled sampler serves."""

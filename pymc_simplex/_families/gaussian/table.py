@@ -1,0 +1,51 @@
+"""Refusing data that no Gaussian can fit."""
+
+from typing import Any
+
+import numpy as np
+
+from pymc_simplex._tables.numbers import Table, read_numbers
+
+
+def read_table(data: Any) -> Table:
+    """Convert data as `read_numbers` does, and check that each column has a spread to model."""
+    table = read_numbers(data)
+    rows, features = table.values.shape
+    if rows < 2 or features < 1:
+        raise ValueError(f"data needs at least 2 rows and 1 feature, got {rows} and {features}")
+    for j, column in enumerate(table.values.T):
+        numbers, description = column[~np.isnan(column)], table.describe(j)
+        if len(numbers) == 0:
+            raise ValueError(f"{description} has only missing values; drop it")
+        span = np.ptp(numbers)
+        if span <= 4 * np.spacing(abs(numbers).max()):
+            raise ValueError(f"{description} is constant, so it has no variance to model; drop it")
+        if not 1e-100 < span < 1e100:
+            raise ValueError(f"{description} spans {span:.0e}, too extreme to square; rescale it")
+    return table
+
+
+def refuse_collinear_columns(table: Table) -> None:
+    """Raise if the rows lie in a hyperplane, onto which a covariance matrix would collapse."""
+    size, features = table.values.shape
+    if size <= features:
+        raise ValueError(
+            f"{size} rows are too few for covariance matrices of {features} features, since the "
+            'columns must be collinear; use fewer columns, or covariance_type="diag"'
+        )
+    rows = table.values[~np.isnan(table.values).any(axis=1)]
+    if len(rows) <= features:
+        return
+    spread = np.nanstd(table.values, axis=0)
+    triangle = np.linalg.qr((rows - rows.mean(axis=0)) / spread, mode="r")
+    _, singular_values, directions = np.linalg.svd(triangle)
+    # Loose enough to see through rounding to float32.
+    if singular_values[-1] > 1e-6 * singular_values[0]:
+        return
+    involved = np.flatnonzero(abs(directions[-1]) > 1e-3).tolist()
+    if len(involved) > 1:
+        raise ValueError(
+            f"{' and '.join(map(table.describe, involved))} are collinear, so every covariance "
+            'would be singular; drop one of them, or use covariance_type="diag". A row that lies '
+            "millions of deviations from the rest, such as a code for missing, does this too"
+        )

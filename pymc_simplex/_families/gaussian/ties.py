@@ -1,0 +1,94 @@
+"""How much spread rounding and duplication have hidden, so that no component collapses on a tie.
+
+Spread evenly over a cell of width h, m tied values would have a scatter of (m - 1) h^2 / 12. A
+component that is made to carry that scatter gains nothing by shrinking onto the tie.
+"""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from pymc_simplex._tables.numbers import Table
+
+# A tie is a heap if it holds this many times the rows of each of its nearest distinct values.
+_HEAP_RATIO = 5
+_NEIGHBOURS = 4
+_LARGEST_HEAP_OF_ROWS = 9
+# Rows that occur twice, as in a bootstrap sample, do not yet attract components of their own.
+_MOST_COPIES = 2
+_TIES_EXAMINED = 200
+
+
+def hidden_scatter(table: Table) -> np.ndarray:
+    """Return, for each column, the sum of squares that its worst tie may be hiding."""
+    span = np.nanmax(table.values, axis=0) - np.nanmin(table.values, axis=0)
+    # Rounding reunites ties that arithmetic has parted.
+    unit = np.round((table.values - np.nanmin(table.values, axis=0)) / span, 12)
+    among_rows = _scatter_of_duplicate_rows(unit, table)
+    in_columns = [_scatter_in_column(unit[:, j], table, j) for j in range(len(span))]
+    return np.maximum(in_columns, among_rows) * span**2
+
+
+def _largest_ties(points: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Return ties of 3 or more, the distance to their neighbours, and which of them are heaps."""
+    ties = np.argsort(-counts, kind="stable")[: min(_TIES_EXAMINED, (counts > 2).sum())]
+    if len(ties) == 0 or len(points) < 2:
+        return ties[:0], np.zeros(0), np.zeros(0, bool)
+    ranks = range(2, min(len(points), _NEIGHBOURS + 1) + 1)
+    distances, neighbours = KDTree(points).query(points[ties], k=ranks)
+    return ties, distances[:, 0], counts[ties] >= _HEAP_RATIO * counts[neighbours].max(axis=1)
+
+
+def _scatter_in_column(column: np.ndarray, table: Table, j: int) -> float:
+    known = column[~np.isnan(column)]
+    values, counts = np.unique(known, return_counts=True)
+    step = np.quantile(np.diff(values), 0.5, method="lower")
+    # Even without ties, a trace of scatter keeps every factorisation finite.
+    scatter = max(counts.max() - 1, 0.01) * step**2 / 12
+    ties, gaps, heaped = _largest_ties(values[:, None], counts)
+    for tie, gap in zip(ties[heaped], gaps[heaped], strict=True):
+        others = known[known != values[tie]]
+        if gap > 10 * max(step, others.std()):
+            value = table.values[column == values[tie], j][0]
+            raise ValueError(
+                f"{table.describe(j)} has {counts[tie]} values of exactly {value:g}, far from all "
+                "others, which no Gaussian can fit; if that is a code for missing, use NaN instead"
+            )
+        # A heap stands for the stretch in which twice as many other values lie, but spreads no
+        # wider than a quarter of the column does, which would hide real clusters.
+        reach = np.median(np.sort(abs(others - values[tie]))[: counts[tie]])
+        width = min(step + 8 * (reach - step), np.sqrt(12) * known.std() / 4)
+        scatter = max(scatter, (counts[tie] - 1) * max(width, 0) ** 2 / 12)
+    return scatter
+
+
+def _is_on_a_grid(column: np.ndarray) -> bool:
+    """Tell whether neighbouring gaps are alike. Between random values, their median ratio is 3."""
+    log_gaps = np.log(np.diff(np.unique(column)))
+    return len(log_gaps) < 10 or bool(np.median(abs(np.diff(log_gaps))) < np.log(2.1))
+
+
+def _scatter_of_duplicate_rows(unit: np.ndarray, table: Table) -> float:
+    complete = np.flatnonzero(~np.isnan(unit).any(axis=1))
+    if len(complete) - len(np.unique(unit[complete, 0])) < 2:
+        return 0.0
+    rows, first, counts = np.unique(unit[complete], axis=0, return_index=True, return_counts=True)
+    ties, gaps, heaped = _largest_ties(rows, counts)
+    # In one column, small heaps are usual, as when some values are rounded more than others.
+    tolerated = max(_LARGEST_HEAP_OF_ROWS, len(complete) / 10 if unit.shape[1] == 1 else 0)
+    for tie in ties[heaped & (counts[ties] > tolerated)]:
+        row = complete[first[tie]]
+        cells = ", ".join(f"{table.describe(j)} = {x:g}" for j, x in enumerate(table.values[row]))
+        raise ValueError(
+            f"{counts[tie]} rows are duplicates of row {row} ({cells}), a point mass that no "
+            "Gaussian can fit; drop the copies, or use NaN if they stand for missing values"
+        )
+    copies, replicated = np.median(counts), len(rows) > 20 and np.gcd.reduce(counts) > _MOST_COPIES
+    for j in range(unit.shape[1] if copies > _MOST_COPIES else 0):
+        if replicated or not _is_on_a_grid(rows[:, j]):
+            raise ValueError(
+                f"a typical row occurs {copies:.0f} times, though {table.describe(j)} is not "
+                "rounded enough to explain that; drop the duplicate rows, or each becomes a cluster"
+            )
+    if len(ties) == 0 or unit.shape[1] == 1:
+        return 0.0
+    return (counts.max() - 1) * (2 * np.median(gaps)) ** 2 / 12

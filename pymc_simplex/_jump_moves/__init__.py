@@ -1,5 +1,0 @@
-"""`JumpMoves`: births, deaths, splits and merges for any model with `SparseWeights`."""
-
-from pymc_simplex._jump_moves.step import JumpMoves
-
-__all__ = ["JumpMoves"]

@@ -1,1 +1,0 @@
-"""Compiled numerical code. These modules use NumPy and Numba, and never PyTensor."""

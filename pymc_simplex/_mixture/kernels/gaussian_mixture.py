@@ -1,0 +1,197 @@
+"""The log-likelihood of a Gaussian mixture and its gradient, in one pass over the data."""
+
+import math
+
+import numpy as np
+
+from pymc_simplex._compile.blocks import BLOCK, new_block, normalise, read_column
+from pymc_simplex._compile.jit import kernel, nonallocating, subroutine
+from pymc_simplex._compile.lanes import WIDTH, lane_numbers, load, repeat, store, total, where
+from pymc_simplex._compile.linalg import Array
+from pymc_simplex._mixture.kernels.gaussian import (
+    log_densities,
+    unit_log_densities,
+    whiten,
+    whiten_points,
+)
+from pymc_simplex._mixture.kernels.gaussian_gradient import (
+    add_moments,
+    add_row_gradients,
+    fill_cov_gradient,
+    fill_slope,
+    pulls_to_all,
+    pulls_to_one,
+)
+from pymc_simplex._mixture.kernels.mixing_weights import (
+    add_log_weights,
+    fill_weight_gradients,
+    on_simplex,
+    switched_on,
+)
+
+# The results, by position. Bit `i` of `wanted` asks for result `i`; others may be left unfilled.
+ROWS, TOTAL, D_X, D_W, D_MEAN, D_COV = range(6)
+# Whitening the data once, about one mean, loses digits of means that are further from it than this
+# many standard deviations.
+_WIDEST_SHARED_FRAME = 1e3
+
+type Results = tuple[Array, Array, Array, Array, Array, Array]
+
+
+@subroutine
+def new_results(x: Array, w: Array, mean: Array, cov: Array, scale: Array, wanted: int) -> Results:
+    """Check that the shapes agree, and allocate results that are all zero."""
+    (n_rows, n_features), n_components = x.shape, w.shape[1]
+    if len(mean) != n_components or (len(cov) != 1 and len(cov) != n_components):
+        raise ValueError("the mixture needs one weight for each component")
+    if mean.shape[1] != n_features or cov.shape[1] != n_features or cov.shape[2] != n_features:
+        raise ValueError("the data and the components have different numbers of features")
+    if (len(w) != 1 and len(w) != n_rows) or (len(scale) != 1 and len(scale) != n_rows):
+        raise ValueError("the data and the weights have different numbers of rows")
+    return (
+        np.zeros(n_rows * (wanted >> ROWS & 1)),
+        np.zeros(()),
+        np.zeros((n_rows * (wanted >> D_X & 1), n_features)),
+        np.zeros(w.shape),
+        np.zeros(mean.shape),
+        np.zeros(cov.shape),
+    )
+
+
+@nonallocating
+def _choose_frame(mean: Array, on: np.ndarray, whiteners: Array, centres: Array) -> bool:
+    """Tell whether the rows can be whitened once for all components, and fill in their centres.
+
+    The centres are the means that are on, whitened about the first of them if so.
+    """
+    is_white = len(whiteners) == 1
+    for line in range(len(on) if is_white else 0):
+        for i in range(mean.shape[1]):
+            white = 0.0
+            for j in range(i + 1):
+                white += whiteners[0, i, j] * (mean[on[line], j] - mean[on[0], j])
+            centres[line, i] = white
+            is_white &= abs(white) < _WIDEST_SHARED_FRAME
+    for line in range(0 if is_white else len(on)):
+        for i in range(mean.shape[1]):
+            centres[line, i] = mean[on[line], i]
+    return is_white
+
+
+@nonallocating
+def _scaled_total(log_sums: Array, scale: Array, start: int, count: int, scales: Array) -> float:
+    """Fill `scales` for a block, with zeros past `count`, and return its scaled log-likelihood."""
+    for row in range(count if len(scale) > 1 else 0):
+        scales[0, row] = scale[np.uintp(start + row)]
+    running = repeat(0.0)
+    for at in range(0, count, WIDTH):
+        given = load(scales, (0, at)) if len(scale) > 1 else repeat(scale[0])
+        factor = where(lane_numbers() < count - at, given, 0.0)
+        store(scales, (0, at), factor)
+        running += where(factor != 0.0, factor * load(log_sums, (0, at)), 0.0)
+    return total(running)
+
+
+@nonallocating
+def _scale_shares(shares: Array, line: int, scales: Array, count: int) -> float:
+    """Scale a line of shares, and return its sum."""
+    running = repeat(0.0)
+    for at in range(0, count, WIDTH):
+        share = load(shares, (line, at)) * load(scales, (0, at))
+        store(shares, (line, at), share)
+        running += share
+    return total(running)
+
+
+@kernel
+def gaussian_mixture(
+    x: Array, w: Array, mean: Array, cov: Array, scale: Array, wanted_bits: np.ndarray
+) -> Results:
+    """Return each row's log density, their sum weighted by `scale`, and that sum's gradients.
+
+    `x` is (N, D), `w` (1 or N, K), `mean` (K, D), `cov` (1 or K, D, D) and `scale` (1 or N,).
+    Invalid weights or covariances give `-inf`. The gradient in a zero weight is reported as zero.
+    """
+    wanted = wanted_bits.item()
+    results = new_results(x, w, mean, cov, scale, wanted)
+    rows, log_likelihood, d_x, d_w, d_mean, d_cov = results
+    n_rows, n_features = x.shape
+    wants_pulls = wanted & (1 << D_X | 1 << D_COV)
+
+    whiteners, log_peaks = np.zeros(cov.shape), np.zeros(len(cov))
+    valid = on_simplex(w)
+    for c in range(len(cov)):
+        log_peaks[c] = whiten(cov[c], whiteners[c])
+        valid &= math.isfinite(log_peaks[c])
+    if n_rows == 0 or not valid:
+        for row in range(len(rows)):
+            rows[row] = -np.inf
+        log_likelihood[()] = -np.inf if n_rows else 0.0
+        return results
+
+    on = switched_on(w)
+    centres, pull_sums = np.zeros((len(on), n_features)), np.zeros((len(on), n_features))
+    is_white = _choose_frame(mean, on, whiteners, centres)
+    precisions, slopes, masses = np.zeros(cov.shape), np.zeros(cov.shape), np.zeros(len(cov))
+    for c in range(len(cov)):
+        fill_slope(whiteners[c], is_white, precisions[c], slopes[c])
+    offsets = np.zeros(len(on))
+    for line in range(len(on)):
+        log_weight = math.log(w[0, on[line]]) if len(w) == 1 else 0.0
+        offsets[line] = log_peaks[on[line] % len(cov)] + log_weight
+
+    points, pulls, shares = new_block(n_features), new_block(n_features), new_block(len(on))
+    log_sums, scales = new_block(1), new_block(1)
+    for start in range(0, n_rows, BLOCK):
+        count = min(BLOCK, n_rows - start)
+        for i in range(n_features):
+            read_column(x, i, start, count, points, i)
+        if is_white:
+            whiten_points(points, count, mean[on[0]], whiteners[0])
+        for line in range(len(on)):
+            if is_white:
+                unit_log_densities(points, count, centres[line], offsets[line], shares, line)
+            else:
+                whitener = whiteners[on[line] % len(cov)]
+                log_densities(points, count, centres[line], whitener, offsets[line], shares, line)
+        if len(w) > 1:
+            add_log_weights(w, on, start, count, shares, log_sums)
+        normalise(shares, len(on), count, log_sums)
+        for row in range(count if len(rows) else 0):
+            rows[np.uintp(start + row)] = log_sums[0, row]
+        log_likelihood[()] += _scaled_total(log_sums, scale, start, count, scales)
+
+        for line in range(len(on) if wanted >> D_X else 0):
+            k, mass = on[line], _scale_shares(shares, line, scales, count)
+            c = k % len(cov)
+            masses[c] += mass
+            if len(w) == 1:
+                d_w[0, k] += mass / w[0, k]
+            else:
+                fill_weight_gradients(w, k, start, count, shares, line, d_w)
+            add_moments(shares, line, points, centres[line], count, pull_sums[line])
+            if not wants_pulls or (is_white and line < len(on) - 1):
+                continue
+            if is_white:  # One scatter serves all the components. It is taken about the first.
+                pulls_to_all(shares, scales, points, centres, count, pulls)
+            else:
+                pulls_to_one(shares, line, points, centres[line], count, pulls)
+            for i in range(n_features):
+                centre = centres[0 if is_white else line][: i + 1]
+                add_moments(pulls, i, points, centre, count, d_cov[c, i])
+            if len(d_x):
+                add_row_gradients(slopes[c], pulls, start, count, d_x)
+
+    for row in range(0 if math.isfinite(log_likelihood.item()) else n_rows):
+        for i in range(n_features):
+            if math.isnan(x[row, i]):
+                raise ValueError("the data gained missing values after compiling; compile again")
+    for line in range(len(on)):
+        for i in range(n_features):
+            for j in range(n_features):
+                d_mean[on[line], i] += slopes[on[line] % len(cov), i, j] * pull_sums[line, j]
+                if is_white:  # Move the scatter from the first centre to this one.
+                    d_cov[0, i, j] -= pull_sums[line, i] * centres[line, j]
+    for c in range(len(cov) if wants_pulls else 0):
+        fill_cov_gradient(slopes[c], precisions[c], masses[c], d_cov[c], whiteners[c])
+    return results

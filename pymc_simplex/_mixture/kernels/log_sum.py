@@ -1,0 +1,48 @@
+"""Adding up the weighted components of a mixture of any family, in log space."""
+
+import math
+
+import numpy as np
+
+from pymc_simplex._compile.blocks import BLOCK, new_block, normalise, read_column
+from pymc_simplex._compile.jit import kernel
+from pymc_simplex._compile.lanes import WIDTH, load, repeat, store
+from pymc_simplex._compile.linalg import Array
+from pymc_simplex._mixture.kernels.mixing_weights import add_log_weights, fill_weight_gradients
+
+
+@kernel
+def log_sum(w: Array, on: np.ndarray, log_values: Array) -> tuple[Array, Array, Array]:
+    """Return each row's log of a weighted sum, and its gradients in `log_values` and in `w`.
+
+    `log_values` is (components in `on`, rows), and its gradient is each term's share of the sum.
+    That in `w` is zero at a zero weight, and is not filled in if several rows share their weights.
+    """
+    lines, n_rows = log_values.shape
+    valid = lines == len(on) and len(w) in (1, n_rows)
+    for k in on:
+        valid &= 0 <= k < w.shape[1]
+    if not valid:
+        raise ValueError("the mixture needs one weight for each component and row")
+    log_sums, shares, d_w = np.empty(n_rows), np.empty((lines, n_rows)), np.zeros(w.shape)
+    terms, spare = new_block(lines), new_block(1)
+    for start in range(0, n_rows, BLOCK):
+        count = min(BLOCK, n_rows - start)
+        for line in range(lines):
+            read_column(log_values.T, line, start, count, terms, line)
+            weight = w[0, on[line]]
+            log_weight = math.log(weight)
+            for at in range(0, count if len(w) == 1 else 0, WIDTH):
+                term = load(terms, (line, at)) + log_weight if weight > 0 else repeat(-np.inf)
+                store(terms, (line, at), term)
+        if len(w) > 1:
+            add_log_weights(w, on, start, count, terms, spare)
+        normalise(terms, lines, count, spare)
+        for row in range(count):
+            log_sums[np.uintp(start + row)] = spare[0, row]
+        for line in range(lines):
+            for row in range(count):
+                shares[line, np.uintp(start + row)] = terms[line, row]
+            if len(w) == n_rows:
+                fill_weight_gradients(w, on[line], start, count, terms, line, d_w)
+    return log_sums, shares, d_w

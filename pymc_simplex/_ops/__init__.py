@@ -1,0 +1,1 @@
+"""What the package's Ops and distributions share."""

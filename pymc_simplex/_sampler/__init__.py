@@ -1,0 +1,1 @@
+"""Moves that change the number of components, and the choice among them."""

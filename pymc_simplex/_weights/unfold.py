@@ -1,0 +1,144 @@
+"""The Op from unconstrained coordinates to sparse weights. Its kernel's module explains them."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.gradient import DisconnectedType, disconnected_type
+from pytensor.graph import Apply, Variable
+from pytensor.tensor import TensorVariable
+
+from pymc_simplex._ops.kernel_op import KernelOp
+from pymc_simplex._ops.normalizer import RowOp
+from pymc_simplex._weights import kernels
+from pymc_simplex._weights.kernels import MAX_HAZARD, MIN_HAZARD, RIPPLE_FREQUENCY
+
+
+def _pick(values: TensorVariable, positions: TensorVariable) -> TensorVariable:
+    return pt.take_along_axis(values, positions, axis=-1)
+
+
+def log_face_density(count: TensorVariable, size: int) -> TensorVariable:
+    """Log density of a flat Dirichlet on a uniformly chosen face with `count` vertices."""
+    log_faces = math.lgamma(size + 1) - pt.gammaln(count + 1) - pt.gammaln(size - count + 1)
+    return pt.gammaln(count) - log_faces
+
+
+def _ladder(
+    log_prior: TensorVariable, shape: TensorVariable, rate: TensorVariable
+) -> tuple[TensorVariable, TensorVariable, TensorVariable]:
+    """Return each rung's count, its log share of that count, and its starting hazard."""
+    size = log_prior.type.shape[-1]
+    rungs = np.arange(1, size + 1)
+    allowed = log_prior > -np.inf
+    reached = allowed.astype("int64").cumsum(-1)
+    ascending = pt.sort(pt.where(allowed, rungs, size + 1))
+    counts = _pick(ascending, pt.maximum(reached - 1, 0))
+    following = pt.where(reached < size, _pick(ascending, pt.minimum(reached, size - 1)), size + 1)
+    log_shares = -pt.where(
+        following > size,
+        np.log(2) * pt.minimum(rungs - counts + 1, size - counts),
+        pt.log(pt.maximum(following - counts, 1)),
+    )
+    levels = (
+        _pick(log_prior, counts - 1)
+        + log_shares
+        + pt.gammaln(rungs)
+        + pt.gammaln(rungs + 1)
+        + rungs * pt.log(rate)
+        - pt.gammaln(shape + rungs)
+    )
+    log_hazards = levels[..., 1:] - levels[..., :-1] - np.log(size - rungs[:-1])
+    return counts, log_shares, pt.exp(pt.clip(log_hazards, np.log(MIN_HAZARD), np.log(MAX_HAZARD)))
+
+
+class Unfold(RowOp):
+    """From K + 1 coordinates, log P(count = 1..K) and the geometry to weights and two logs.
+
+    The logs are the log density of the weights, and that of the coordinates less the first.
+    """
+
+    kernel = staticmethod(kernels.unfold)
+
+    def make_node(self, *inputs: TensorVariable) -> Apply:
+        *rows, size = inputs[1].type.shape
+        return Apply(
+            self, inputs, [pt.tensor(dtype="float64", shape=(*rows, n)) for n in (size, 2)]
+        )
+
+    def infer_shape(self, node: Apply, input_shapes: Sequence[Any]) -> list[Any]:
+        return [input_shapes[1], (*input_shapes[1][:-1], 2)]
+
+    def definition(
+        self, coordinates: TensorVariable, log_prior: TensorVariable, geometry: TensorVariable
+    ) -> list[TensorVariable]:
+        size = log_prior.type.shape[-1]
+        ranks = np.arange(1, size + 1)
+        u, last = coordinates[..., :size], coordinates[..., size:]
+        shape, rate, ripple = (geometry[..., i : i + 1] for i in range(3))
+        counts, log_shares, starts = _ladder(log_prior, shape, rate)
+
+        least = counts[..., :1]
+        ordered = _pick(u, pt.argsort(-u))
+        pivot = _pick(ordered, least - 1)
+        z = (ordered - pivot) + pt.softplus(pivot)
+        rung = pt.maximum((z > 0).sum(-1, keepdims=True), least)
+        count = _pick(counts, rung - 1)
+
+        lifted = (u - pivot) + pt.softplus(pivot)
+        mass = pt.expm1(pt.where(lifted <= 0, 0, lifted))
+        total = mass.sum(-1, keepdims=True)
+        threshold = pt.where(count < rung, _pick(z, pt.minimum(count, size - 1)), 0)
+        off = u < _pick(ordered, count - 1)
+        excess = pt.where(off, 0, mass - pt.expm1(threshold))
+
+        height = pt.where(ranks > rung, z, 0)
+        above, below, waiting = height[..., :-1], height[..., 1:], size - ranks[:-1]
+        here, before = (starts + (1 - starts) * pt.exp(level) for level in (below, above))
+        waits = pt.log(waiting * starts / here) - waiting * (above - below + pt.log(here / before))
+
+        face = log_face_density(count, size)
+        log_jacobian = (
+            _pick(log_shares, rung - 1)
+            + (log_face_density(rung, size) - face)
+            + shape * pt.log(rate * total)
+            + rung * pt.log(rate)
+            - rate * total
+            - pt.gammaln(shape + rung)
+            - pt.gammaln(size - rung + 1)
+            + pt.where(ranks > rung, 0, z).sum(-1, keepdims=True)
+            - pt.softplus(-pivot)
+            + pt.where(ranks[1:] > rung, waits, 0).sum(-1, keepdims=True)
+            + pt.log1p(ripple * pt.cos(RIPPLE_FREQUENCY * last))
+            - 0.5 * (last**2 + np.log(2 * np.pi))
+        )
+        # Selecting keeps out the NaN that `pm.Mixture` reports as the gradient in a zero weight.
+        weights = pt.where(off, 0, excess / excess.sum(-1, keepdims=True))
+        return [weights, pt.concatenate([_pick(log_prior, count - 1) + face, log_jacobian], -1)]
+
+    def pullback(
+        self,
+        inputs: Sequence[TensorVariable],
+        outputs: Sequence[TensorVariable],
+        cotangents: Sequence[Variable],
+    ) -> list[Variable]:
+        seeds = [
+            pt.zeros_like(output) if isinstance(cotangent.type, DisconnectedType) else cotangent
+            for output, cotangent in zip(outputs, cotangents, strict=True)
+        ]
+        return [*UnfoldPullback()(*inputs, *seeds), disconnected_type()]
+
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
+        return [[True, True], [True, True], [False, False]]
+
+
+class UnfoldPullback(RowOp):
+    """The gradients in the coordinates and the log prior, given those in `Unfold`'s outputs."""
+
+    outputs_like = (0, 1)
+    kernel = staticmethod(kernels.unfold_pullback)
+
+    def definition(self, *inputs: TensorVariable) -> list[TensorVariable]:
+        return KernelOp.pullback(Unfold(), inputs[:3], (), inputs[3:])[:2]
