@@ -1,14 +1,24 @@
 from ._entmax import entmax, sparsemax
-from ._estimator import SparseGaussianMixture
+from ._estimator import BayesianClustering, SparseGaussianMixture
 from ._families.gaussian import GaussianComponents, GaussianSplitMerge
-from ._mixture import SparseMixture
-from ._perturbed import PerturbedCategorical, log_perturbed_argmax, perturbed_argmax
+from ._families.table import TableComponents
+from ._mixture import Independent, SparseMixture
+from ._perturbed import (
+    PerturbedCategorical,
+    PerturbedRanking,
+    PerturbedSparsemax,
+    ProbitCovariance,
+    inverse_perturbed_argmax,
+    log_perturbed_argmax,
+    perturbed_argmax,
+)
 from ._plots import (
     plot_clusters,
     plot_coclustering,
     plot_count,
     plot_density,
     plot_pairs,
+    plot_profiles,
     plot_weights,
 )
 from ._sampler.jump_moves import JumpMoves
@@ -17,29 +27,39 @@ from ._summaries import (
     cluster_table,
     cluster_weights,
     coclustering,
+    column_importance,
     count_summary,
     membership,
     point_partition,
     predictive_density,
     relabel,
     sample_assignments,
+    stray_probability,
 )
 from ._weights import SparseWeights
 
 __all__ = [
+    "BayesianClustering",
     "CountWarning",
     "GaussianComponents",
     "GaussianSplitMerge",
+    "Independent",
     "JumpMoves",
     "PerturbedCategorical",
+    "PerturbedRanking",
+    "PerturbedSparsemax",
+    "ProbitCovariance",
     "SparseGaussianMixture",
     "SparseMixture",
     "SparseWeights",
+    "TableComponents",
     "cluster_table",
     "cluster_weights",
     "coclustering",
+    "column_importance",
     "count_summary",
     "entmax",
+    "inverse_perturbed_argmax",
     "log_perturbed_argmax",
     "membership",
     "perturbed_argmax",
@@ -48,10 +68,12 @@ __all__ = [
     "plot_count",
     "plot_density",
     "plot_pairs",
+    "plot_profiles",
     "plot_weights",
     "point_partition",
     "predictive_density",
     "relabel",
     "sample_assignments",
     "sparsemax",
+    "stray_probability",
 ]
