@@ -13,6 +13,7 @@ from pymc.distributions.continuous import TruncatedNormalRV
 from pymc.distributions.custom import CustomDistRV
 from pymc.distributions.dist_math import check_parameters
 from pymc.distributions.multivariate import PrecisionMvNormalRV
+from pymc.logprob.abstract import _logprob
 from pymc.logprob.utils import CheckParameterValue
 from pytensor.gradient import disconnected_grad
 from pytensor.graph import Apply, Constant, Op, ancestors, graph_replace
@@ -54,13 +55,18 @@ def _stack(given: Sequence[TensorVariable], core_ndim: int) -> TensorVariable:
     return pt.stack(pt.broadcast_arrays(*given))
 
 
+def _has_density_of(op: Op, family: type[Op]) -> bool:
+    """Tell whether the Op is of this family, or of a subclass that keeps its log density."""
+    return isinstance(op, family) and _logprob.dispatch(type(op)) is _logprob.dispatch(family)
+
+
 def _mean_and_cov(component: TensorVariable) -> tuple[TensorVariable, TensorVariable] | None:
     op, parameters = component.owner.op, component.owner.inputs[2:]
-    if type(op) is NormalRV:
+    if _has_density_of(op, NormalRV):
         mean, sigma = (parameter.astype("float64") for parameter in parameters)
         # Keeping the sign makes a negative sigma an invalid variance.
         return mean[..., None], (sigma * abs(sigma))[..., None, None]
-    if type(op) is MvNormalRV:
+    if _has_density_of(op, MvNormalRV):
         return parameters[0], parameters[1]
     if isinstance(op, PrecisionMvNormalRV):
         return parameters[0], pt.linalg.inv(parameters[1])

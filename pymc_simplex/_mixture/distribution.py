@@ -26,6 +26,7 @@ from pymc_simplex._mixture.components import (
     with_feature_axis,
 )
 from pymc_simplex._mixture.gaussian import WEIGHTS_CONSTRAINT, fused_logp
+from pymc_simplex._mixture.hooks import counted_rows, encode_rows, marginalises_gaps
 from pymc_simplex._mixture.log_sum import SwitchedOn, mix, on_simplex
 from pymc_simplex._mixture.random_variable import SparseMixtureRV
 from pymc_simplex._mixture.validation import (
@@ -34,7 +35,6 @@ from pymc_simplex._mixture.validation import (
     warn_of_tied_starts,
 )
 from pymc_simplex._ops.observed import check_observed
-from pymc_simplex._tables.numbers import float_array, read_numbers
 
 
 class SparseMixture(Mixture):
@@ -76,14 +76,17 @@ class SparseMixture(Mixture):
     ) -> TensorVariable:
         model, unsized = pm.modelcontext(None), cls.dist(w, comp_dists)
         components = unsized.owner.inputs[2:]
+        family = components[0].owner.op
         if isinstance(observed, Variable):
             check_observed(name, observed, unsized)
         elif observed is not None:
             if hasattr(observed, "columns"):
-                check_columns(read_numbers(observed).names or [], model, components)
-            values = float_array(observed)
+                check_columns(list(map(str, observed.columns)), model, components)
+            values = encode_rows(family, observed)
             check_observed(name, data := pt.constant(values, name=name), unsized)
-            if np.isnan(values).any() and gaussian_parameters(components):
+            if np.isnan(values).any() and (
+                gaussian_parameters(components) or marginalises_gaps(family)
+            ):
                 observed = data  # Given an array, PyMC would make each gap a latent variable.
             elif unsized.dtype in continuous_types:
                 observed = values  # PyMC would wrap large integers around.
@@ -123,7 +126,7 @@ def sparse_mixture_logp(
     *components: TensorVariable,
     **kwargs: Any,
 ) -> TensorVariable:
-    value = _broadcast_to_size(values[0], components)
+    value = _broadcast_to_size(counted_rows(components[0].owner.op, values[0]), components)
     match gaussian_parameters(components):
         case (mean, cov) if (mean.ndim, cov.ndim) == (2, 3):
             if mean.type.broadcastable[0]:

@@ -1,0 +1,31 @@
+"""What a family of components can tell a mixture, by registering the class of its Op.
+
+In a list of components, the first one speaks for all.
+"""
+
+from functools import singledispatch
+from typing import Any
+
+import numpy as np
+from pytensor.graph import Op
+from pytensor.tensor import TensorVariable
+
+from pymc_simplex._tables.numbers import float_array
+
+
+@singledispatch
+def encode_rows(op: Op, data: Any) -> np.ndarray:
+    """Turn what was passed as `observed` into a float array, with NaN in the missing cells."""
+    return float_array(data)
+
+
+@singledispatch
+def counted_rows(op: Op, value: TensorVariable) -> TensorVariable:
+    """Return the value as the likelihood is to see it. What is set to NaN is marginalised."""
+    return value
+
+
+@singledispatch
+def marginalises_gaps(op: Op) -> bool:
+    """Tell whether the family's own log density integrates out the cells that are NaN."""
+    return False
