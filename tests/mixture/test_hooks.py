@@ -16,6 +16,10 @@ class TextNormalRV(NormalRV):
     """Reads numbers from their names, and does not count a two."""
 
 
+class TextNormal(pm.Normal):
+    rv_op = TextNormalRV()
+
+
 @encode_rows.register(TextNormalRV)
 def _encode(op, data):
     return np.array([["zero", "one", "two"].index(word) for word in data], float)
@@ -28,7 +32,7 @@ def _count(op, value):
 
 def test_a_subclass_of_the_normal_keeps_the_kernel_and_uses_its_hooks():
     with pm.Model() as model:
-        y = ps.SparseMixture("y", [0.3, 0.7], TextNormalRV()([0.0, 3.0]), observed=["one", "two"])
+        y = ps.SparseMixture("y", [0.3, 0.7], TextNormal.dist([0.0, 3.0]), observed=["one", "two"])
     [logp] = model.logp(sum=False)
     assert any(v.owner and isinstance(v.owner.op, GaussianMixture) for v in ancestors([logp]))
     expected = np.log(stats.norm.pdf(1, [0, 3]) @ [0.3, 0.7])
