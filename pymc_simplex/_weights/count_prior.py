@@ -9,7 +9,7 @@ from pymc.distributions.dist_math import check_parameters
 from pymc.logprob.utils import ParameterValueError
 from pymc.util import check_dist_not_registered
 from pytensor.compile import SharedVariable
-from pytensor.graph import Variable
+from pytensor.graph import Constant, Variable
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
@@ -25,7 +25,9 @@ def log_probabilities(count: Any, size: int | None) -> TensorVariable:
     """Return normalised log P(1..K) along the last axis, as a constant wherever it is one."""
     if size is not None and not 1 <= size <= _MOST_WEIGHTS:
         raise ValueError(f"SparseWeights takes from 1 to {_MOST_WEIGHTS:,} weights, got {size:,}")
-    if not isinstance(count, Variable):
+    if count is None:
+        count = pm.Geometric.dist(0.5)
+    elif not isinstance(count, Variable):
         count = pt.constant(np.asarray(count, dtype="float64"))
     if _is_discrete_distribution(count):
         log_weights = _restrict(count, size)
@@ -44,6 +46,15 @@ def log_probabilities(count: Any, size: int | None) -> TensorVariable:
     if not np.isfinite(values.max(-1)).all():
         raise ValueError(f"count gives no probability to any of 1..{values.shape[-1]}")
     return pt.constant(values - np.logaddexp.reduce(values, axis=-1, keepdims=True))
+
+
+def log_count_probabilities(count: Any, cap: int) -> np.ndarray:
+    """Return log P(1..cap) as an array, from `None`, probabilities or a `.dist()`."""
+    log_prior = log_probabilities(count, cap)
+    if _is_random(log_prior) or log_prior.ndim != 1:
+        raise ValueError("the prior of the count must be one distribution with fixed parameters")
+    values = log_prior.data if isinstance(log_prior, Constant) else log_prior.eval()
+    return np.array(values, dtype="float64")
 
 
 def _is_random(variable: Variable) -> bool:

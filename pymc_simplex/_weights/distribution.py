@@ -98,8 +98,6 @@ class SparseWeights(Continuous):
         """Create the distribution without adding it to a model."""
         shape = convert_shape(kwargs.get("shape"))
         size = None if shape is None else int(pt.as_tensor(shape[-1]).eval(mode="FAST_COMPILE"))
-        if count is None:
-            count = pm.Geometric.dist(0.5)
         return super().dist([log_probabilities(count, size)], **kwargs)
 
     def support_point(rv: TensorVariable, *size_and_prior: TensorVariable) -> TensorVariable:

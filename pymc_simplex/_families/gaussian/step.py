@@ -6,18 +6,20 @@ from typing import Any
 import numpy as np
 import pymc as pm
 from pymc.blocking import PointType, StatsType
-from pymc.step_methods import STEP_METHODS
-from pymc.step_methods.compound import BlockedStep, Competence, StepMethodState
+from pymc.distributions.mixture import MixtureRV
+from pymc.step_methods.compound import BlockedStep, StepMethodState
 from pymc.util import RandomGenerator, get_random_generator, get_value_vars_from_user_vars
 from pytensor.tensor import TensorVariable
 
-from pymc_simplex._families.gaussian.recognition import gaussian_mixtures
+from pymc_simplex._families.gaussian.components import Standardise
+from pymc_simplex._families.gaussian.recognition import feeding, gaussian_mixtures
 from pymc_simplex._families.gaussian.updater import MixtureUpdater
-from pymc_simplex._sampler.request import current_request
+from pymc_simplex._sampler.choice import register_compiled_step
 
 _ACCEPTANCES = [f"{move}_acceptance" for move in ("split", "merge", "birth", "death")]
 
 
+@register_compiled_step
 class GaussianSplitMerge(BlockedStep):
     """Compiled Gibbs sweeps with split, merge, birth and death moves.
 
@@ -112,12 +114,19 @@ class GaussianSplitMerge(BlockedStep):
         return point, [dict(zip(_ACCEPTANCES, rates, strict=True), n_occupied=occupied)]
 
     @staticmethod
-    def competence(var: TensorVariable, has_grad: bool) -> Competence:
-        """Claim the variables of the mixtures that the moves are exact for."""
-        request = current_request()
-        mixtures = gaussian_mixtures(request.model) if request else ()
-        is_ours = any(var in mixture.variables for mixture in mixtures)
-        return Competence.IDEAL if is_ours else Competence.INCOMPATIBLE
+    def claims(model: pm.Model) -> set[TensorVariable]:
+        """Return the variables of the mixtures that the moves are exact for."""
+        return {rv for mixture in gaussian_mixtures(model) for rv in mixture.variables}
 
-
-STEP_METHODS.append(GaussianSplitMerge)
+    @staticmethod
+    def hard_for_nuts(model: pm.Model) -> dict[TensorVariable, TensorVariable]:
+        """Map the means of each mixture in several features to its weights."""
+        return {
+            mean: rv.owner.inputs[1]
+            for rv in model.observed_RVs
+            if isinstance(rv.owner.op, MixtureRV)
+            for mean in feeding(model, rv.owner.inputs[2:])
+            if isinstance(model.rvs_to_transforms[mean], Standardise)
+            and mean.ndim == 2
+            and min(mean.type.shape) > 1
+        }

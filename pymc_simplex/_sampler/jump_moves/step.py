@@ -74,7 +74,7 @@ class JumpMoves(BlockedStep):
             raise ValueError(f"moves must be at least 1, got {moves}")
         # Claiming no variable leaves them all to the methods that PyMC would choose anyway.
         self.vars: list[TensorVariable] = []
-        self.moves = moves
+        self.weights, self.moves = weights, moves
         point = model.initial_point(0)
         self._access = WeightsAccess(model, weights)
         self._target = Target(model, weights, point, compile_kwargs or {})

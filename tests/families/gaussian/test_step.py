@@ -11,7 +11,7 @@ from sklearn.datasets import load_iris
 
 import pymc_simplex as ps
 from benchmarks.gaussian_checks import COUNT_PRIOR, enumerate_posterior
-from pymc_simplex._families.gaussian import NutsWithJumps
+from pymc_simplex._sampler.choice import Nuts
 
 QUIET = {"cores": 1, "quiet": True, "compute_convergence_checks": False, "random_seed": 0}
 RNG = np.random.default_rng(0)
@@ -44,7 +44,7 @@ def count_posterior(model, count_prior):
 def is_claimed(model):
     """Tell whether PyMC picks the step. If not, it must pick NUTS with jumps."""
     methods = assign_step_methods(model)[1]
-    assert (ps.GaussianSplitMerge in methods) != (NutsWithJumps in methods)
+    assert (ps.GaussianSplitMerge in methods) != (Nuts in methods)
     return ps.GaussianSplitMerge in methods
 
 
@@ -165,7 +165,7 @@ def test_jumps_may_be_added_and_silence_the_warning():
         step = ps.JumpMoves(w, moves=1, compile_kwargs={"mode": "FAST_COMPILE"})
         assert (counts_of(pm.sample(5, tune=20, chains=1, step=step, **QUIET)) == 2).all()
         pm.Potential("pull", w.max())
-    assert list(assign_step_methods(model, step)[1]) == [pm.NUTS]
+    assert list(assign_step_methods(model, step)[1]) == [Nuts]
 
 
 @pytest.mark.parametrize("name", ["w", "c_mean", "c_covariance", "c_rate"])
@@ -202,13 +202,10 @@ def test_each_mixture_gets_its_own_method():
             pm.Potential("first", mixture()[0])
     methods = assign_step_methods(model)[1]
     owners = {method: {v.name.split("::")[0] for v in values} for method, values in methods.items()}
-    assert owners == {ps.GaussianSplitMerge: {"plain"}, NutsWithJumps: {"tilted"}}
+    assert owners == {ps.GaussianSplitMerge: {"plain"}, Nuts: {"tilted"}}
 
 
 def test_nuts_alone_is_warned_of():
-    def assign(model, nuts_sampler):
-        return assign_step_methods(model)[1]
-
     with pm.Model() as dense:
         components = ps.GaussianComponents("c", X, shape=2)
         ps.SparseMixture("y", pm.Dirichlet("w", [1, 1]), components, observed=X)
@@ -216,8 +213,22 @@ def test_nuts_alone_is_warned_of():
     with pm.Model() as sparse:
         pm.Potential("first", mixture()[0])
     for model, nuts_sampler in (dense, None), (sparse, "numpyro"):
-        with pytest.warns(UserWarning, match="NUTS alone will sample c_mean"):
-            assert list(assign(model, nuts_sampler)) == [pm.NUTS]
+        with pytest.raises(UserWarning, match="NUTS alone will sample c_mean"):
+            pm.sample(model=model, nuts_sampler=nuts_sampler, **QUIET)
+
+
+def test_target_accept_is_accepted_beside_the_steps_own_options():
+    with pm.Model():
+        mixture()
+        options = QUIET | {
+            "draws": 3,
+            "tune": 0,
+            "chains": 1,
+            "gaussian_split_merge": {"sweeps": 2},
+        }
+        assert pm.sample(target_accept=0.9, **options).posterior.equals(
+            pm.sample(**options).posterior
+        )
 
 
 def test_is_chosen_for_copies_of_a_model():
