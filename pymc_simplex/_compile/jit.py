@@ -3,12 +3,13 @@
 import hashlib
 import re
 from collections.abc import Callable
-from functools import cache
+from functools import cache, wraps
 from pathlib import Path
+from types import FunctionType
 from typing import Any, cast
 
 import numba
-from numba.extending import register_jitable
+from numba.extending import overload_method, register_jitable
 
 # Spelled out because a kernel would otherwise inherit the flags of whichever graph compiled it
 # first. Fusing multiply-adds is the one liberty that keeps NaN, infinity and the order of sums.
@@ -48,3 +49,27 @@ def inline[F: Callable[..., Any]](function: F) -> F:
 def nonallocating[F: Callable[..., Any]](function: F) -> F:
     """Make a `subroutine` that allocates nothing, and so need not count references to arrays."""
     return cast(F, register_jitable(_nrt=False, **_OPTIONS)(function))
+
+
+def kernel_for(module: str, function: Any) -> Any:
+    """Make a `kernel` of a function that serves many types, for those that `module` defines.
+
+    The fingerprint follows imports, and such a function does not import the code that it calls.
+    """
+    copy = FunctionType(function.__code__, function.__globals__)
+    copy.__module__ = module
+    return kernel(copy)
+
+
+def method[F: Callable[..., Any]](prototype: F) -> F:
+    """Let kernels call the method of this name on any `NamedTuple` that has it."""
+    name = prototype.__name__
+
+    @overload_method(
+        numba.types.BaseNamedTuple, name, strict=False, jit_options={"_nrt": False, **_OPTIONS}
+    )
+    @wraps(prototype)
+    def choose(self: Any, *arguments: Any) -> Any:
+        return getattr(self.instance_class, name, prototype)
+
+    return prototype

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from pymc_simplex._compile.jit import nonallocating
 
 type Array = NDArray[np.float64]
+type Indices = NDArray[np.int64]
 
 
 @nonallocating
@@ -40,3 +41,24 @@ def invert_lower(lower: Array) -> None:
                 dot += lower[i, k] * lower[k, j]
             lower[i, j] = -dot * reciprocal
         lower[i, i] = reciprocal
+
+
+@nonallocating
+def fill(vector: Array, value: float) -> None:
+    """Set every entry. Loops like this compile many times faster than array expressions."""
+    for i in range(len(vector)):
+        vector[i] = value
+
+
+@nonallocating
+def copy(source: Array, target: Array) -> None:
+    """Copy a vector."""
+    for i in range(len(source)):
+        target[i] = source[i]
+
+
+@nonallocating
+def add(source: Array, target: Array) -> None:
+    """Add one vector to another."""
+    for i in range(len(source)):
+        target[i] += source[i]
