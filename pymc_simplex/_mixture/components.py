@@ -1,150 +1,87 @@
-"""A mixture's components, whether they were given as a list or as one batched distribution.
-
-Functions here take `components`, the inputs of a mixture's node after the weights. What they
-return has the components along its first axis.
-"""
+"""The log density of each component of a mixture, with the components along the first axis."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
 
-import pymc as pm
+import numpy as np
 import pytensor.tensor as pt
-from pymc.distributions.continuous import TruncatedNormalRV
-from pymc.distributions.custom import CustomDistRV
 from pymc.distributions.dist_math import check_parameters
-from pymc.distributions.multivariate import PrecisionMvNormalRV
-from pymc.logprob.abstract import _logprob
 from pymc.logprob.utils import CheckParameterValue
 from pytensor.gradient import disconnected_grad
-from pytensor.graph import Apply, Constant, Op, ancestors, graph_replace
-from pytensor.graph.basic import equal_computations
+from pytensor.graph import Apply, Constant, ancestors, graph_replace
 from pytensor.tensor import TensorType, TensorVariable
-from pytensor.tensor.random.basic import MvNormalRV, NormalRV
-from pytensor.tensor.random.op import RandomVariable
 
-from pymc_simplex._mixture.gaussian import gaussian_logp, is_complete
-
-type Components = Sequence[TensorVariable]
-
-
-def support_ndim(components: Components) -> int:
-    """Return the rank of one observation."""
-    # PyMC takes a Censored or a CustomDist apart into elementwise Ops before it asks for a logp.
-    ops = (variable.owner.op for variable in ancestors(components[:1]) if variable.owner)
-    return next(op.ndim_supp for op in ops if hasattr(op, "ndim_supp"))
-
-
-def component_count(components: Components) -> TensorVariable:
-    """Return K."""
-    if len(components) > 1:
-        return pt.constant(len(components), dtype="int64")
-    return components[0].shape[-support_ndim(components) - 1]
-
-
-def with_feature_axis(components: Components, value: TensorVariable) -> TensorVariable:
-    """Give the value of a scalar mixture an axis of one feature."""
-    return value if support_ndim(components) else value[..., None]
-
-
-def _stack(given: Sequence[TensorVariable], core_ndim: int) -> TensorVariable:
-    """Gather one parameter of all the components. If they share it, the first axis has length 1."""
-    if len(given) == 1:
-        return pt.moveaxis(pt.atleast_Nd(given[0], n=core_ndim + 1), -core_ndim - 1, 0)
-    if all(equal_computations([given[0]], [other]) for other in given[1:]):
-        return given[0][None]
-    return pt.stack(pt.broadcast_arrays(*given))
-
-
-def _has_density_of(op: Op, family: type[Op]) -> bool:
-    """Tell whether the Op is of this family, or of a subclass that keeps its log density."""
-    return isinstance(op, family) and _logprob.dispatch(type(op)) is _logprob.dispatch(family)
-
-
-def _mean_and_cov(component: TensorVariable) -> tuple[TensorVariable, TensorVariable] | None:
-    op, parameters = component.owner.op, component.owner.inputs[2:]
-    if _has_density_of(op, NormalRV):
-        mean, sigma = (parameter.astype("float64") for parameter in parameters)
-        # Keeping the sign makes a negative sigma an invalid variance.
-        return mean[..., None], (sigma * abs(sigma))[..., None, None]
-    if _has_density_of(op, MvNormalRV):
-        return parameters[0], parameters[1]
-    if isinstance(op, PrecisionMvNormalRV):
-        return parameters[0], pt.linalg.inv(parameters[1])
-    return None
-
-
-def gaussian_parameters(components: Components) -> tuple[TensorVariable, TensorVariable] | None:
-    """Return means (K or 1, ..., D) and covariances (K or 1, ..., D, D), or None if not Gaussian.
-
-    A `Normal` has one feature. The middle axes are dropped when no parameter varies by row.
-    """
-    parameters = [found for component in components if (found := _mean_and_cov(component))]
-    if len(parameters) < len(components):
-        return None
-    means, covs = zip(*parameters, strict=True)
-    mean, cov = _stack(means, 1), _stack(covs, 2)
-    if all(mean.type.broadcastable[1:-1] + cov.type.broadcastable[1:-2]):
-        return mean.dimshuffle(0, mean.ndim - 1), cov.dimshuffle(0, cov.ndim - 2, cov.ndim - 1)
-    return mean, cov
-
-
-def broadcasts_freely(op: Op) -> bool:
-    """Tell whether a family's parameters can be rearranged. Custom code may count on their axes."""
-    return isinstance(op, RandomVariable) and not isinstance(op, CustomDistRV)
-
-
-def _family_parameters(components: Components) -> list[TensorVariable] | None:
-    """Return the stacked parameters, if the components are of one family that broadcasts."""
-    op = components[0].owner.op
-    # A TruncatedNormal picks its formula by whether its bounds are constants, as they came.
-    if not broadcasts_freely(op) or isinstance(op, TruncatedNormalRV):
-        return None
-    # Vector parameters in a list may differ in length.
-    if len(components) > 1 and (any(op.ndims_params) or any(c.owner.op != op for c in components)):
-        return None
-    by_parameter = zip(*(op.dist_params(each.owner) for each in components), strict=True)
-    return list(map(_stack, by_parameter, op.ndims_params))
-
-
-def _align(
-    parameters: Sequence[TensorVariable], core_ndims: Sequence[int], value_batch_ndim: int
-) -> list[TensorVariable]:
-    """Insert axes after the components', so that the others line up with those of a value."""
-    ranks = [p.ndim - 1 - core for p, core in zip(parameters, core_ndims, strict=True)]
-    return [
-        pt.expand_dims(parameter, tuple(range(1, 1 + max(value_batch_ndim, *ranks) - rank)))
-        for parameter, rank in zip(parameters, ranks, strict=True)
-    ]
-
-
-def _gaussian_logps(x: TensorVariable, *parameters: TensorVariable) -> TensorVariable:
-    mean, cov = _align(parameters, (1, 2), x.ndim - 1)
-    logps, definite = gaussian_logp(x, mean, cov, is_complete(x))
-    return check_parameters(logps, definite, msg="sigma > 0, posdef covariance")
-
-
-def _family_logps(
-    node: Apply, value: TensorVariable, *parameters: TensorVariable
-) -> TensorVariable:
-    aligned = _align(parameters, node.op.ndims_params, value.ndim - node.op.ndim_supp)
-    family = node.op.make_node(node.inputs[0], None, *aligned).default_output()
-    return pm.logp(family, pt.atleast_Nd(value, n=family.ndim))
+from pymc_simplex._mixture.gaps import is_complete, replace_cells, skipping_gaps
+from pymc_simplex._mixture.gaussian import gaussian_logp
+from pymc_simplex._mixture.independent import IndependentRV, item_logp, joint_logp
+from pymc_simplex._mixture.masses import outweighed
+from pymc_simplex._mixture.parameters import (
+    Components,
+    align,
+    family_parameters,
+    gaussian_parameters,
+    items_of,
+    support_ndim,
+    with_feature_axis,
+)
+from pymc_simplex._mixture.tails import censored_logp, censoring, limits
 
 
 def each_component(
     function: Callable[..., TensorVariable], components: Components, value: TensorVariable
 ) -> TensorVariable:
-    """Evaluate `function`, which is `pm.logp` or `pm.logcdf`, for every component."""
-    if len(components) > 1:
-        return pt.stack(pt.broadcast_arrays(*(function(each, value) for each in components)))
-    value = pt.expand_dims(value, -support_ndim(components) - 1)
-    return pt.moveaxis(function(components[0], value), -1, 0)
+    """Evaluate `function(component, value)`, such as `pm.logcdf`, for every component."""
+    value = _with_component_axis(components, value)
+    return _gather([function(each, value) for each in components])
 
 
-def _logp_if(
-    on: TensorVariable, component: TensorVariable, value: TensorVariable
+def _with_component_axis(components: Components, value: TensorVariable) -> TensorVariable:
+    return value if components[1:] else pt.expand_dims(value, -support_ndim(components) - 1)
+
+
+def _gather(results: Sequence[TensorVariable]) -> TensorVariable:
+    return (
+        pt.stack(pt.broadcast_arrays(*results)) if results[1:] else pt.moveaxis(results[0], -1, 0)
+    )
+
+
+def _gaussian_logps(x: TensorVariable, *parameters: TensorVariable) -> TensorVariable:
+    mean, cov = align(parameters, (1, 2), x.ndim - 1)
+    logps, definite = gaussian_logp(x, mean, cov, is_complete(x))
+    return check_parameters(logps, definite, msg="sigma > 0, posdef covariance")
+
+
+def _family_logps(
+    node: Apply, item_ndim: int, value: TensorVariable, *parameters: TensorVariable
 ) -> TensorVariable:
-    """Return a log density that gives its parameters no gradient, not even NaN, unless `on`."""
+    op, core_ndims = node.op, [ndim + item_ndim for ndim in node.op.ndims_params]
+    aligned = align(parameters, core_ndims, value.ndim - op.ndim_supp - item_ndim)
+    family = op.make_node(node.inputs[0], None, *aligned).default_output()
+    value = pt.atleast_Nd(value, n=family.ndim)
+    return item_logp(family, value, op.ndim_supp).sum(tuple(range(-item_ndim, 0)))
+
+
+def _own_logp(component: TensorVariable, value: TensorVariable, ndim_supp: int) -> TensorVariable:
+    """Return the log density of a component of any kind, as if it stood alone."""
+    node = component.owner
+    if isinstance(node.op, IndependentRV):
+        return joint_logp(node.op, node.inputs, value)
+    if parts := censoring(component):
+        return skipping_gaps(partial(censored_logp, *parts), value, 0)
+    if ndim_supp and (parameters := gaussian_parameters([component, component])):
+        return _gaussian_logps(value, *parameters)[0]
+    if ndim_supp and getattr(node.op, "inline_logprob", False):
+        whole = IndependentRV.of([component], ndim_supp).owner
+        return joint_logp(whole.op, whole.inputs, value)
+    logp = item_logp(component, value, ndim_supp)
+    # A CustomDist over a row may give a term for each cell.
+    return logp.sum(tuple(range(max(value.ndim, component.ndim) - ndim_supp, logp.ndim)))
+
+
+def _without_gradient_unless(
+    on: TensorVariable, component: TensorVariable, logp: TensorVariable
+) -> TensorVariable:
+    """Make a log density give the parameters no gradient, not even NaN, unless it is `on`."""
     gated = {
         parameter: pt.where(on, parameter, disconnected_grad(parameter))
         for parameter in component.owner.inputs
@@ -152,7 +89,22 @@ def _logp_if(
         and parameter.dtype in pt.type.float_dtypes
         and not isinstance(parameter, Constant)
     }
-    return graph_replace(pm.logp(component, value), gated, strict=False)
+    return graph_replace(logp, gated, strict=False)
+
+
+def _any_logps(
+    components: Components, value: TensorVariable, chosen: TensorVariable | None
+) -> TensorVariable:
+    """Evaluate all the components, which may be of any kind and may have point masses."""
+    ndim_supp, value = support_ndim(components), _with_component_axis(components, value)
+    logps = [_own_logp(each, value, ndim_supp) for each in components]
+    for k, cells in enumerate(outweighed(components, value, logps, ndim_supp) or []):
+        elsewhere = _own_logp(components[k], replace_cells(value, cells), ndim_supp)
+        logps[k] = pt.where(cells.any(tuple(range(-ndim_supp, 0))), -np.inf, elsewhere)
+    if chosen is not None and components[1:]:
+        on = [pt.eq(chosen, k).any() for k in range(len(components))]
+        logps = [*map(_without_gradient_unless, on, components, logps)]
+    return _gather(logps)
 
 
 def component_logps(
@@ -160,22 +112,26 @@ def component_logps(
 ) -> TensorVariable:
     """Return the log density at `value` of every component, or of those at the `chosen` positions.
 
-    Gaussians marginalise NaN features. If all the components are the same, one stands for them.
+    NaN cells are marginalised. If all the components are the same, one stands for them.
     """
 
     def choose(stacked: TensorVariable) -> TensorVariable:
         return stacked if chosen is None or stacked.type.broadcastable[0] else stacked[chosen]
 
+    first, items = components[0].owner, items_of(components)
+    if isinstance(first.op, IndependentRV) and first.inputs[1:] and not components[1:]:
+        value = pt.specify_shape(value, (*[None] * (value.ndim - 1), len(first.inputs)))
+        columns = enumerate(first.inputs)
+        return sum(component_logps([each], value[..., j], chosen) for j, each in columns)
+
     parameters: Sequence[TensorVariable] | None
+    item_ndim = first.op.ndim_supp - support_ndim(items) if items else 0
     if parameters := gaussian_parameters(components):
         logps = partial(_gaussian_logps, with_feature_axis(components, value))
-    elif parameters := _family_parameters(components):
-        logps = partial(_family_logps, components[0].owner, value)
-    elif chosen is None or len(components) == 1:
-        return choose(each_component(pm.logp, components, value))
+    elif parameters := family_parameters(items or components, item_ndim):
+        logps = partial(_family_logps, (items or components)[0].owner, item_ndim, value)
     else:
-        each = (_logp_if(pt.eq(chosen, k).any(), one, value) for k, one in enumerate(components))
-        return choose(pt.stack(pt.broadcast_arrays(*each)))
+        return choose(_any_logps(components, value, chosen))
 
     result = logps(*map(choose, parameters))
     if chosen is not None:
@@ -184,3 +140,21 @@ def component_logps(
             if variable.owner and isinstance(variable.owner.op, CheckParameterValue):
                 result = variable.owner.op(result, *variable.owner.inputs[1:])
     return result
+
+
+def censored_logps(
+    components: Components, value: TensorVariable, lower: TensorVariable, upper: TensorVariable
+) -> TensorVariable:
+    """Do as `component_logps` for the components of a mixture that is inside `pm.Censored`."""
+    low, high = (
+        None if limit is None else _with_component_axis(components, limit)
+        for limit in limits(value, lower, upper)
+    )
+
+    def logp(component: TensorVariable, x: TensorVariable) -> TensorVariable:
+        return skipping_gaps(partial(censored_logp, component, low, high), x, 0)
+
+    is_censored = ((value <= lower) | (value >= upper))[..., None]
+    tails = pt.moveaxis(each_component(logp, components, value), 0, -1)
+    between = pt.moveaxis(component_logps(components, value), 0, -1)
+    return pt.moveaxis(pt.where(is_censored, tails, between), -1, 0)

@@ -1,50 +1,59 @@
 """The distribution as users build it, and what PyMC asks of it."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.dist_math import check_parameters
-from pymc.distributions.distribution import _support_point
-from pymc.distributions.mixture import Mixture, mixture_support_point
-from pymc.logprob.abstract import _logcdf, _logprob
+from pymc.distributions.distribution import Distribution, _support_point
+from pymc.distributions.mixture import mixture_support_point
+from pymc.logprob.abstract import _logccdf, _logcdf, _logprob
 from pymc.pytensorf import resolve_shapes
-from pymc.vartypes import continuous_types
-from pytensor.graph import Variable
+from pytensor.graph import Op, Variable
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import TensorLike, TensorVariable
 
-from pymc_simplex._mixture.components import (
+from pymc_simplex._mixture.components import component_logps, each_component
+from pymc_simplex._mixture.gaps import before_casting, refuse_new_gaps
+from pymc_simplex._mixture.gaussian import WEIGHTS_CONSTRAINT, fused_logp
+from pymc_simplex._mixture.groups import numbered, read_groups
+from pymc_simplex._mixture.hooks import counted_rows
+from pymc_simplex._mixture.independent import IndependentRV, unnamed_distributions
+from pymc_simplex._mixture.log_sum import SwitchedOn, mix, on_simplex
+from pymc_simplex._mixture.observed import add_observed
+from pymc_simplex._mixture.parameters import (
     Components,
     component_count,
-    component_logps,
-    each_component,
     gaussian_parameters,
+    items_of,
     support_ndim,
     with_feature_axis,
 )
-from pymc_simplex._mixture.gaussian import WEIGHTS_CONSTRAINT, fused_logp
-from pymc_simplex._mixture.hooks import counted_rows, encode_rows, marginalises_gaps
-from pymc_simplex._mixture.log_sum import SwitchedOn, mix, on_simplex
-from pymc_simplex._mixture.random_variable import SparseMixtureRV
+from pymc_simplex._mixture.random_variable import GroupedMixtureRV, SparseMixtureRV
+from pymc_simplex._mixture.tails import Tail, log_lower_tail, log_upper_tail
+from pymc_simplex._mixture.units import unit_logps
 from pymc_simplex._mixture.validation import (
-    check_columns,
+    check_groups,
     check_mixture,
+    check_resizing,
+    check_whole_columns,
+    warn_of_a_class_for_each_cell,
     warn_of_tied_starts,
 )
-from pymc_simplex._ops.observed import check_observed
+from pymc_simplex._ops.observed import known_length
 
 
-class SparseMixture(Mixture):
+class SparseMixture(Distribution):
     r"""A mixture whose weights may be exactly zero, and a drop-in for `pymc.Mixture`.
 
     .. math:: f(x \mid w, \theta) = \sum_{k:\, w_k > 0} w_k f_k(x \mid \theta_k)
 
     The gradient is finite at a zero weight, and a component that is off is not evaluated.
-    `Normal` and `MvNormal` components run on a fused kernel, and missing features of theirs (NaN
-    or masked) are marginalised.
+    Missing values (NaN or masked) are marginalised. Where one component has a point mass and
+    another has a density, an observation on that point belongs to the mass.
 
     ========  ============================================
     Support   :math:`\bigcup_k \text{support}(f_k)`
@@ -55,9 +64,13 @@ class SparseMixture(Mixture):
     ----------
     w : tensor_like, shape (..., K)
         Weights that are nonnegative and sum to one, within 1e-5. Leading axes give each row
-        weights of its own.
+        weights of its own. With `groups`, the shape is (K,) or (number of groups, K).
     comp_dists : unnamed distribution, or list of them
         Made with ``.dist()``: either K distributions, or one whose last batch axis has length K.
+        To have the cells of a table's row share a component, use `Independent`.
+    groups : array_like or pymc.Data, optional
+        An id of any type for each row. All the rows with one id share a component, and the log
+        density has one value for each group, in the order of the sorted ids.
 
     Examples
     --------
@@ -67,36 +80,69 @@ class SparseMixture(Mixture):
     ...     w = ps.sparsemax(pm.Normal("logits", shape=5))
     ...     mu = pm.Normal("mu", 0, 5, shape=5)
     ...     y = ps.SparseMixture("y", w, pm.Normal.dist(mu, 1), observed=[-2.1, -1.8, 3.0])
+
+    Two patients, each of whom keeps one component over all visits:
+
+    >>> visits = ps.SparseMixture.dist([0.3, 0.7], pm.Normal.dist([0, 3]), groups=list("aabbb"))
+    >>> pm.logp(visits, [0, 0.5, 3, 2.5, 3.5]).eval().round(3)
+    array([-3.166, -3.363])
     """
 
     rv_type = SparseMixtureRV
 
     def __new__(
-        cls, name: str, w: TensorLike, comp_dists: Any, *, observed: Any = None, **kwargs: Any
+        cls,
+        name: str,
+        w: TensorLike,
+        comp_dists: Any,
+        *,
+        groups: Any = None,
+        observed: Any = None,
+        **kwargs: Any,
     ) -> TensorVariable:
-        model, unsized = pm.modelcontext(None), cls.dist(w, comp_dists)
-        components = unsized.owner.inputs[2:]
-        family = components[0].owner.op
-        if isinstance(observed, Variable):
-            check_observed(name, observed, unsized)
-        elif observed is not None:
-            if hasattr(observed, "columns"):
-                check_columns(list(map(str, observed.columns)), model, components)
-            values = encode_rows(family, observed)
-            check_observed(name, data := pt.constant(values, name=name), unsized)
-            if np.isnan(values).any() and (
-                gaussian_parameters(components) or marginalises_gaps(family)
-            ):
-                observed = data  # Given an array, PyMC would make each gap a latent variable.
-            elif unsized.dtype in continuous_types:
-                observed = values  # PyMC would wrap large integers around.
+        model, w = pm.modelcontext(None), pt.as_tensor_variable(w)
+        components = unnamed_distributions(comp_dists, "comp_dists")
+        if groups is not None:
+            groups = read_groups(groups)
+            if kwargs.get("total_size") is not None:
+                raise ValueError("groups can't be used with minibatches, which would split them")
+        unsized = cls.dist(w, components, groups=groups)
         warn_of_tied_starts(model, components)
-        return super().__new__(cls, name, w, comp_dists, observed=observed, **kwargs)
+        add = partial(super().__new__, cls, name, w, components, groups=groups)
+        if observed is None:
+            return add(**kwargs)
+
+        def check(data: TensorVariable) -> None:
+            ndim_supp = unsized.owner.op.ndim_supp
+            check_whole_columns(components, data)
+            if groups is not None:
+                has_rows = data.ndim > ndim_supp
+                check_groups(w, groups, known_length(data.shape[0]) if has_rows else 0)
+            elif not ndim_supp:
+                warn_of_a_class_for_each_cell(name, w, data)
+
+        return add_observed(add, name, observed, unsized, components, check, **kwargs)
+
+    @classmethod
+    def dist(
+        cls, w: TensorLike, comp_dists: Any, *, groups: Any = None, **kwargs: Any
+    ) -> TensorVariable:
+        w, components = pt.as_tensor_variable(w), unnamed_distributions(comp_dists, "comp_dists")
+        check_mixture(w, components)
+        if groups is not None:
+            groups = read_groups(groups)
+            check_groups(w, groups, None)
+        if any(kwargs.get(key) is not None for key in ("size", "shape")):
+            check_resizing(components)
+        return super().dist([w, *components], groups=groups, **kwargs)
 
     @staticmethod
-    def rv_op(w: TensorVariable, *components: TensorVariable, size: Any = None) -> TensorVariable:
-        check_mixture(w, components)
-        return SparseMixtureRV.rv_op(w, *components, size=size)
+    def rv_op(
+        w: TensorVariable, *components: TensorVariable, groups: Any = None, **kwargs: Any
+    ) -> TensorVariable:
+        if groups is None:
+            return SparseMixtureRV.rv_op(w, *components, **kwargs)
+        return GroupedMixtureRV.rv_op(w, groups, *components, **kwargs)
 
 
 def _broadcast_to_size(value: TensorVariable, components: Components) -> TensorVariable:
@@ -117,36 +163,56 @@ def _one_for_each(w: TensorVariable, components: Components) -> TensorVariable:
     return check(w, pt.eq(w.shape[-1], count))
 
 
-@_logprob.register(SparseMixtureRV)
-def sparse_mixture_logp(
-    op: SparseMixtureRV,
-    values: Sequence[TensorVariable],
-    rng: Variable,
+def _mixture_logp(
+    op: Op,
+    value: TensorVariable,
     w: TensorVariable,
-    *components: TensorVariable,
-    **kwargs: Any,
+    components: Components,
+    groups: TensorVariable | None = None,
 ) -> TensorVariable:
-    value = _broadcast_to_size(counted_rows(components[0].owner.op, values[0]), components)
+    # PyMC has taken a CustomDist over a row apart, and its pieces may be scalar.
+    components = [
+        each if support_ndim([each]) == op.ndim_supp else IndependentRV.of([each], op.ndim_supp)
+        for each in components
+    ]
+    family = (items_of(components) or components)[0].owner.op
+    value = _broadcast_to_size(counted_rows(family, before_casting(value)), components)
     match gaussian_parameters(components):
-        case (mean, cov) if (mean.ndim, cov.ndim) == (2, 3):
+        case (mean, cov) if (mean.ndim, cov.ndim) == (2, 3) and groups is None:
             if mean.type.broadcastable[0]:
                 mean = pt.repeat(mean, w.shape[-1], axis=0)
             return fused_logp(with_feature_axis(components, value), w, mean, cov)
     on = SwitchedOn()(_one_for_each(w, components))
-    logp = mix(w, component_logps(components, value, on), on)
+    logp = refuse_new_gaps(mix(w, unit_logps(components, value, groups, on), on), value)
     return check_parameters(logp, on_simplex(w), msg=WEIGHTS_CONSTRAINT)
 
 
-@_logcdf.register(SparseMixtureRV)
-def sparse_mixture_logcdf(
-    op: SparseMixtureRV,
-    value: TensorVariable,
-    rng: Variable,
-    w: TensorVariable,
-    *components: TensorVariable,
+@_logprob.register(SparseMixtureRV)
+def sparse_mixture_logp(
+    op: SparseMixtureRV, values: Sequence[TensorVariable], *inputs: Any, **kwargs: Any
 ) -> TensorVariable:
-    logcdf = mix(w, each_component(pm.logcdf, components, value))
-    return check_parameters(logcdf, on_simplex(w), msg=WEIGHTS_CONSTRAINT)
+    _, w, *components = inputs
+    return _mixture_logp(op, values[0], w, components)
+
+
+@_logprob.register(GroupedMixtureRV)
+def grouped_mixture_logp(
+    op: GroupedMixtureRV, values: Sequence[TensorVariable], *inputs: Any, **kwargs: Any
+) -> TensorVariable:
+    _, w, groups, *components = inputs
+    return _mixture_logp(op, values[0], w, components, groups)
+
+
+def _mixture_tail(
+    tail: Tail, op: SparseMixtureRV, value: TensorVariable, *inputs: Any
+) -> TensorVariable:
+    _, w, *components = inputs
+    log_tail = mix(w, each_component(tail, components, value))
+    return check_parameters(log_tail, on_simplex(w), msg=WEIGHTS_CONSTRAINT)
+
+
+_logcdf.register(SparseMixtureRV, partial(_mixture_tail, log_lower_tail))
+_logccdf.register(SparseMixtureRV, partial(_mixture_tail, log_upper_tail))
 
 
 @_support_point.register(SparseMixtureRV)
@@ -163,7 +229,18 @@ def sparse_mixture_support_point(
     # The mean can fall in a gap between the components' supports.
     heaviest = pt.eq(pt.arange(w.shape[-1]), pt.argmax(w, axis=-1, keepdims=True))
     inside = mixture_support_point(op, rv, rng, heaviest.astype(w.dtype), *components)
-    possible = (
-        (pt.moveaxis(each_component(pm.logp, components, mean), 0, -1) > -np.inf) & (w > 0)
-    ).any(-1)
+    possible = ((pt.moveaxis(component_logps(components, mean), 0, -1) > -np.inf) & (w > 0)).any(-1)
     return pt.where(pt.shape_padright(possible, op.ndim_supp), mean, inside)
+
+
+@_support_point.register(GroupedMixtureRV)
+def grouped_mixture_support_point(
+    op: GroupedMixtureRV, rv: TensorVariable, *inputs: Any
+) -> TensorVariable:
+    """Start all of a group's rows in its heaviest component, so that they are possible together."""
+    rng, w, groups, *components = inputs
+    heaviest = pt.eq(pt.arange(w.shape[-1]), pt.argmax(w, axis=-1, keepdims=True)).astype(w.dtype)
+    if not all(w.type.broadcastable[:-1]):
+        other_axes = tuple(range(1, rv.ndim - op.ndim_supp))
+        heaviest = pt.expand_dims(heaviest[numbered(groups)[0]], other_axes)
+    return mixture_support_point(op, rv, rng, heaviest, *components)

@@ -7,16 +7,17 @@ import numpy as np
 import pytensor.tensor as pt
 from pymc.distributions.dist_math import check_parameters
 from pymc.logprob.utils import CheckParameterValue
-from pytensor.compile import SharedVariable, optdb
+from pytensor.compile import optdb
 from pytensor.gradient import DisconnectedType, disconnected_type
-from pytensor.graph import Apply, Constant, FunctionGraph, Variable, graph_inputs
+from pytensor.graph import Apply, FunctionGraph, Variable
 from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
-from pytensor.tensor import TensorType, TensorVariable
+from pytensor.tensor import TensorVariable
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.math import Sum
 from pytensor.tensor.rewriting.basic import register_stabilize
 from pytensor.tensor.shape import Reshape
 
+from pymc_simplex._mixture.gaps import is_complete
 from pymc_simplex._mixture.kernels.gaussian_mixture import D_X, ROWS, TOTAL, gaussian_mixture
 from pymc_simplex._mixture.kernels.missing import incomplete_gaussian_mixture
 from pymc_simplex._mixture.log_sum import mix, on_simplex
@@ -25,18 +26,6 @@ from pymc_simplex._ops.normalizer import as_matrix, broadcast_rows
 
 WEIGHTS_CONSTRAINT = "weights >= 0, sum(weights) == 1"
 _EVERYTHING = pt.constant(0b111111, dtype="int64")
-
-
-def is_complete(x: TensorVariable) -> bool:
-    """Tell whether `x` comes from data that is at hand and holds no NaN."""
-
-    def has_no_gaps(root: Variable) -> bool:
-        if isinstance(root, Constant | SharedVariable):
-            data = root.data if isinstance(root, Constant) else root.get_value(borrow=True)
-            return not np.isnan(np.asarray(data)).any()
-        return False
-
-    return all(has_no_gaps(root) for root in graph_inputs([x]) if isinstance(root.type, TensorType))
 
 
 def gaussian_logp(

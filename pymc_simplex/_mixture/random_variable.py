@@ -1,28 +1,44 @@
-"""The random variable of a sparse mixture, and how it is drawn."""
+"""The random variables of a sparse mixture, with and without groups, and how they are drawn."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
+import pandas as pd
 import pytensor.tensor as pt
+from pymc.distributions.distribution import SymbolicRandomVariable
 from pymc.distributions.mixture import MixtureRV
-from pymc.distributions.shape_utils import change_dist_size
-from pymc.pytensorf import resolve_shapes
+from pymc.distributions.shape_utils import _change_dist_size, change_dist_size, rv_size_is_none
 from pytensor.compile import optdb
 from pytensor.graph import Apply, FunctionGraph, Variable
 from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
 from pytensor.tensor import TensorVariable
+from pytensor.tensor.random.utils import normalize_size_param
 
-from pymc_simplex._mixture.components import broadcasts_freely
-
-
-def _normalised(w: TensorVariable) -> TensorVariable:
-    """Close the gap that rounding leaves below 1, in which a draw would find no component."""
-    positive = pt.maximum(w.astype("float64"), 0)
-    return positive / positive.sum(-1, keepdims=True)
+from pymc_simplex._mixture.groups import numbered, sorted_ids
+from pymc_simplex._mixture.independent import batch_shape
+from pymc_simplex._mixture.parameters import Components, broadcasts_freely, items_of
 
 
-def _batch_shape(distribution: TensorVariable) -> tuple[TensorVariable, ...]:
-    batch_ndim = distribution.ndim - distribution.owner.op.ndim_supp
-    return resolve_shapes(tuple(distribution.shape)[:batch_ndim])
+def resized(components: Components, size: Any) -> list[TensorVariable]:
+    """Give the components the batch shape of a mixture of this size."""
+    # Their sizes refer to the originals, whose idle generators would break JAX's second draw.
+    stock = MixtureRV._resize_components(size, *components)
+    return [change_dist_size(each, batch_shape(each)) for each in stock]
+
+
+def _labels(w: TensorVariable, uniforms: TensorVariable) -> TensorVariable:
+    """Invert the CDF of the weights, which is several times faster than PyTensor's categorical."""
+    cdf = pt.maximum(w.astype("float64"), 0).cumsum(-1)
+    return (uniforms[..., None] >= cdf / cdf[..., -1:]).sum(-1)
+
+
+def _pick(
+    components: Components, labels: TensorVariable, ndim_supp: int, dtype: Any
+) -> TensorVariable:
+    """Keep, of the draws from all the components, those of the component that each row has."""
+    axis = -ndim_supp - 1
+    draws = pt.stack(components, axis=axis) if components[1:] else components[0]
+    labels = pt.shape_padright(labels, draws.ndim - labels.ndim)
+    return pt.take_along_axis(draws, labels, axis).squeeze(axis).astype(dtype or draws.dtype)
 
 
 class SparseMixtureRV(MixtureRV):
@@ -32,44 +48,119 @@ class SparseMixtureRV(MixtureRV):
 
     @classmethod
     def rv_op(
-        cls, w: TensorVariable, *components: TensorVariable, size: Any = None
+        cls, w: TensorVariable, *components: TensorVariable, size: Any = None, dtype: Any = None
     ) -> TensorVariable:
         stock = MixtureRV.rv_op(w.astype("float64"), *components, size=size).owner
         rng, given = stock.inputs[0], w.type()
-        # Their sizes refer to the originals, whose idle generators would break JAX's second draw.
-        resized = [change_dist_size(each, _batch_shape(each)) for each in stock.inputs[2:]]
+        sized = [change_dist_size(each, batch_shape(each)) for each in stock.inputs[2:]]
+        # Rounding leaves a gap below 1, in which a draw would find no component.
+        positive = pt.maximum(given.astype("float64"), 0)
+        next_rng, draws = stock.op(
+            rng, positive / positive.sum(-1, keepdims=True), *sized
+        ).owner.outputs
         op = cls(
-            inputs=[rng, given, *resized],
-            outputs=stock.op.make_node(rng, _normalised(given), *resized).outputs,
+            inputs=[rng, given, *sized],
+            outputs=[next_rng, draws.astype(dtype or draws.dtype)],
             extended_signature=stock.op.extended_signature,
         )
-        return op(rng, w, *resized)
+        return op(rng, w, *sized)
+
+
+class GroupedMixtureRV(SymbolicRandomVariable):
+    """A mixture with inputs `rng, w, groups, *components`, whose first axis is that of the rows."""
+
+    name = "grouped_mixture"
+    default_output = 1
+    _print_name = SparseMixtureRV._print_name
+
+    @classmethod
+    def rv_op(
+        cls,
+        w: TensorVariable,
+        groups: TensorVariable,
+        *components: TensorVariable,
+        size: Any = None,
+        dtype: Any = None,
+    ) -> TensorVariable:
+        ndim_supp = components[0].owner.op.ndim_supp
+        if rv_size_is_none(normalize_size_param(size)):
+            unsized = MixtureRV.rv_op(pt.ones(1), *components)
+            size = (groups.shape[0], *batch_shape(unsized)[1:])
+        inputs = [pt.random.shared_rng(seed=None), w, groups, *resized(components, size)]
+        rng, weights, ids, *draws = stand_ins = [variable.type() for variable in inputs]
+        # Each group reads one of as many uniforms as there are rows, so every shape is known early.
+        next_rng, uniforms = pt.random.uniform(size=ids.shape, rng=rng, return_next_rng=True)
+        codes, _ = numbered(ids)
+        is_shared = all(weights.type.broadcastable[:-1])
+        labels = _labels(weights if is_shared else weights[codes], uniforms[codes])
+        outputs = [next_rng, _pick(draws, labels, ndim_supp, dtype)]
+        return cls(stand_ins, outputs, ndim_supp=ndim_supp)(*inputs)
+
+    def update(self, node: Apply) -> dict[Variable, Variable]:
+        return {node.inputs[0]: node.outputs[0]}
+
+
+@_change_dist_size.register(GroupedMixtureRV)
+def _resize(op: GroupedMixtureRV, rv: TensorVariable, new_size: Any, expand: bool) -> Any:
+    if expand and new_size:
+        raise NotImplementedError("a mixture with groups has its rows along the first axis")
+    return op.rv_op(*rv.owner.inputs[1:], size=None if expand else new_size)
+
+
+class MixtureParts(NamedTuple):
+    """The inputs of a mixture. `groups` has a numeric id for each row, if rows share components."""
+
+    weights: TensorVariable
+    components: Components
+    groups: TensorVariable | None
+
+
+def mixture_parts(rv: TensorVariable) -> MixtureParts | None:
+    """Take a `SparseMixture` or a `pm.Mixture` apart. Anything else gives None."""
+    match rv.owner and (rv.owner.op, *rv.owner.inputs):
+        case MixtureRV(), _, w, *components:
+            return MixtureParts(w, components, None)
+        case GroupedMixtureRV(), _, w, groups, *components:
+            return MixtureParts(w, components, groups)
+    return None
+
+
+def group_labels(rv: TensorVariable) -> pd.Index:
+    """Return the sorted ids of a mixture with groups, as they were given or last set."""
+    return sorted_ids(rv.owner.inputs[2])
 
 
 @node_rewriter([SparseMixtureRV])
 def draw_chosen_components(fgraph: FunctionGraph, node: Apply) -> dict[Variable, Variable] | None:
     """Draw each row from its own component alone, where PyMC draws all K and keeps one."""
     rng, w, components, *others = node.inputs
-    family = components.owner
-    if others or not family or not broadcasts_freely(family.op):
+    if others or not components.owner:
         return None
-    if len(fgraph.clients[components]) > 1:
+    [items] = items_of([components]) or [components]
+    if not items.owner or not broadcasts_freely(items.owner.op):
         return None
-    shape = _batch_shape(components)
-    # Inverting the CDF here is several times faster than PyTensor's categorical.
-    next_rng, uniforms = pt.random.uniform(size=shape[:-1], rng=rng, return_next_rng=True)
-    cdf = pt.maximum(w.astype("float64"), 0).cumsum(-1)
-    labels = (uniforms[..., None] >= cdf / cdf[..., -1:]).sum(-1)
+    if len(fgraph.clients[components]) > 1 or len(fgraph.clients[items]) > 1:
+        return None
+    family, item_ndim = items.owner, node.op.ndim_supp - items.owner.op.ndim_supp
+    shape = list(batch_shape(items))
+    del shape[-item_ndim - 1]
+    rows = shape[: len(shape) - item_ndim]
+    next_rng, uniforms = pt.random.uniform(size=rows, rng=rng, return_next_rng=True)
+    labels = _labels(w, uniforms)
 
     def of_each_row(parameter: TensorVariable, core_ndim: int) -> TensorVariable:
-        axis = -core_ndim - 1
+        axis = -core_ndim - item_ndim - 1
         if not parameter.type.broadcastable[axis]:
             parameter = pt.take_along_axis(parameter, pt.shape_padright(labels, -axis), axis)
         return parameter.squeeze(axis)
 
     parameters = map(of_each_row, family.op.dist_params(family), family.op.ndims_params)
-    next_family_rng, draws = family.op.make_node(family.inputs[0], shape[:-1], *parameters).outputs
-    return {node.outputs[0]: next_rng, node.outputs[1]: draws, family.outputs[0]: next_family_rng}
+    next_family_rng, draws = family.op.make_node(family.inputs[0], shape, *parameters).outputs
+    return {
+        node.outputs[0]: next_rng,
+        node.outputs[1]: draws.astype(node.outputs[1].dtype),
+        family.outputs[0]: next_family_rng,
+    }
 
 
 # Before the mixture's own graph is inlined.

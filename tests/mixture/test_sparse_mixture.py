@@ -7,6 +7,7 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
+import xarray as xr
 from pymc.distributions.distribution import support_point
 from pymc.distributions.shape_utils import change_dist_size
 from pymc.logprob.utils import ParameterValueError
@@ -306,17 +307,22 @@ def test_bad_input_is_refused_when_the_model_is_built(w, components, observed, c
 
 
 @pytest.mark.parametrize(
-    ("frame", "cause"),
+    "data",
     [
-        ({"b": [1], "a": [2]}, r"'mu' has \['a', 'b'\]"),
-        ({"a": [1], "b": ["x"]}, "column 'b' is not"),
+        pd.DataFrame({"b": [2, 4, 6], "a": [1, 3, 5]}, index=[7, 8, 9]),
+        xr.DataArray([[2, 4, 6], [1, 3, 5]], {"f": ["b", "a"], "row": [7, 8, 9]}),
     ],
+    ids=["frame", "swapped axes"],
 )
-def test_frames_that_do_not_fit_are_refused(frame, cause):
-    with pm.Model(coords={"component": range(3), "feature": ["a", "b"]}):
+def test_columns_are_matched_to_the_parameters_by_name(data):
+    with pm.Model(coords={"component": range(3), "feature": ["a", "b"]}) as model:
         components = pm.MvNormal.dist(pm.Normal("mu", dims=("component", "feature")), np.eye(2))
-        with pytest.raises(ValueError, match=cause):
-            ps.SparseMixture("y", W, components, observed=pd.DataFrame(frame))
+        ps.SparseMixture("y", W, components, observed=data)
+        with pytest.raises(ValueError, match="column 'b' is not"):
+            ps.SparseMixture("z", W, components, observed=pd.DataFrame({"a": [1], "b": ["x"]}))
+    y = (copy := model.copy())["y"]
+    assert copy.rvs_to_values[y].data.tolist() == [[1, 2], [3, 4], [5, 6]]
+    assert (y.tag.column_labels, y.tag.row_index.tolist()) == (["a", "b"], [7, 8, 9])
 
 
 def test_mismatched_dims_are_refused():
@@ -349,13 +355,6 @@ def test_data_that_would_be_misread_is_refused():
             ps.SparseMixture("y", W, pm.Poisson.dist([1, 2, 3]), observed=[2, 1.5])
         harmless = ps.SparseMixture("y", W, pm.Normal.dist(MU), observed=column)
     assert evaluate(pm.logp(harmless, column)).shape == (4, 1)
-
-
-@pytest.mark.filterwarnings("ignore:invalid value encountered in cast")
-def test_missing_counts_are_imputed_from_a_possible_start():
-    with pm.Model() as model, pytest.warns(pm.exceptions.ImputationWarning):
-        ps.SparseMixture("y", [0.25, 0.75], pm.Poisson.dist([1, 5]), observed=[2, np.nan, 1])
-    assert model.initial_point()["y_unobserved"].tolist() == [4]
 
 
 def test_minibatches_with_other_features_are_refused():

@@ -1,0 +1,61 @@
+"""Numbering the groups to which rows belong, and adding up the rows of each."""
+
+import numpy as np
+
+from pymc_simplex._compile.jit import kernel
+from pymc_simplex._compile.linalg import Array
+
+
+@kernel
+def number_groups(ids: np.ndarray, expected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the place of each id among the sorted distinct ones, and how many of those there are.
+
+    That count must be the `expected` one, unless this is negative. Data that can change is numbered
+    again for every gradient, so ids that are in order, or are whole and close, avoid the sort.
+    """
+    codes, count = np.zeros(len(ids), np.int64), min(len(ids), 1)
+    lowest, highest, is_sorted, is_whole = np.inf, -np.inf, True, True
+    for row in range(len(ids)):
+        lowest, highest = min(lowest, ids[row]), max(highest, ids[row])
+        is_sorted &= ids[max(row - 1, 0)] <= ids[row]
+        is_whole &= ids[row] == np.floor(ids[row])
+        if ids[row] != ids[row]:
+            raise ValueError("groups has a missing id")
+    if is_sorted:
+        for row in range(1, len(ids)):
+            count += ids[row] != ids[row - 1]
+            codes[row] = count - 1
+    elif is_whole and highest - lowest < 8 * len(ids) and max(highest, -lowest) < 2.0**53:
+        places = np.zeros(int(highest - lowest) + 1, np.int64)
+        for row in range(len(ids)):
+            places[int(ids[row] - lowest)] = 1
+        count = 0
+        for offset in range(len(places)):
+            places[offset], count = count, count + places[offset]
+        for row in range(len(ids)):
+            codes[row] = places[int(ids[row] - lowest)]
+    else:
+        order = np.argsort(ids)
+        for position in range(1, len(ids)):
+            count += ids[order[position]] != ids[order[position - 1]]
+            codes[order[position]] = count - 1
+    if expected.item() >= 0 and count != expected.item():
+        raise ValueError("the number of groups has changed, which JAX can't follow; compile again")
+    return codes, np.array(count)
+
+
+@kernel
+def add_by_group(values: Array, codes: np.ndarray, count: np.ndarray) -> Array:
+    """Add up the columns of `values` that have the same code, giving `count` columns."""
+    n_groups, is_valid = count.item(), len(codes) == values.shape[1]
+    for code in codes:
+        is_valid &= (code >= 0) & (code < n_groups)
+    if not is_valid:
+        raise ValueError("groups must have one id for each row of the data")
+    sums = np.zeros((len(values), n_groups))
+    # The lines take turns, because each sum would otherwise wait for the one before it.
+    for row in range(len(codes)):
+        group = np.uintp(codes[row])
+        for line in range(len(values)):
+            sums[line, group] += values[line, row]
+    return sums
