@@ -28,6 +28,7 @@ from pymc_simplex._summaries.count import (
 from pymc_simplex._summaries.fit import Fit
 from pymc_simplex._summaries.labelling import Labelling
 from pymc_simplex._summaries.mixture import DataRows, GaussianDraws
+from pymc_simplex._summaries.reading import read_fit
 from pymc_simplex._summaries.standard_model import describe_model, standard_model
 from pymc_simplex._tables.numbers import float_array, read_numbers
 
@@ -168,9 +169,13 @@ class SparseGaussianMixture(DensityMixin, BaseEstimator):
         weights = mixture.weights[clusters].ravel()
         chosen = rng.choice(len(weights), n_samples, p=weights / weights.sum())
         draws, labels = np.divmod(chosen, self.n_clusters_)
-        factors = np.linalg.cholesky(mixture.covariances[clusters])[draws, labels]
-        noise = np.matvec(factors, rng.standard_normal((n_samples, self.n_features_in_)))
-        return mixture.means[clusters][draws, labels] + noise, labels
+        means, covariances = (
+            x[:, 0] for x in mixture.moments(self._modal_draws[draws], labels[:, None])
+        )
+        noise = rng.standard_normal(means.shape)
+        if covariances.ndim == 2:
+            return means + np.sqrt(covariances) * noise, labels
+        return means + np.matvec(np.linalg.cholesky(covariances), noise), labels
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -197,7 +202,7 @@ class SparseGaussianMixture(DensityMixin, BaseEstimator):
                 model, step, starts, rng.randint(2**31 - 1), len(frame)
             )
             describe_model(self.idata_, model, frame, self.covariance_type)
-            fit = Fit(self.idata_, model, None)
+            fit = read_fit(self.idata_)
             counts = summarise_counts(fit.mixture, fit.rows, fit.shape)
             problem = sampling_problem(counts) or _likelihood_problem(fit)
             self.converged_, self.n_rounds_ = not problem, n_rounds
@@ -241,12 +246,7 @@ class SparseGaussianMixture(DensityMixin, BaseEstimator):
         labelling = Labelling(fit.mixture, fit.rows)
         draws = np.arange(fit.size)
         components = labelling.components(draws)
-        on = draws[:, None], components
-        self._mixture = GaussianDraws(
-            np.where(components >= 0, fit.mixture.weights[on], 0),
-            fit.mixture.means[on],
-            fit.mixture.covariances[on],
-        )
+        self._mixture = fit.mixture.reordered(components)
         self.n_clusters_, self._modal_draws = labelling.count, labelling.draws
         clusters = labelling.draws[:, None], components[labelling.draws, : labelling.count]
         self.weights_ = fit.mixture.weights[clusters].mean(axis=0)

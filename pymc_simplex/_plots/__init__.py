@@ -4,6 +4,7 @@ from pymc_simplex._plots.coclustering import plot_coclustering
 from pymc_simplex._plots.components import plot_count, plot_weights
 from pymc_simplex._plots.density import plot_density
 from pymc_simplex._plots.points import plot_clusters, plot_pairs
+from pymc_simplex._plots.profiles import plot_profiles
 
 __all__ = [
     "plot_clusters",
@@ -11,5 +12,6 @@ __all__ = [
     "plot_count",
     "plot_density",
     "plot_pairs",
+    "plot_profiles",
     "plot_weights",
 ]

@@ -55,7 +55,7 @@ def plot_coclustering(
     '3 rows, by likeliest cluster'
     """
     matrix = coclustering(idata, rows, count=count, model=model, var_name=var_name)
-    order, size = matrix["order"].values, matrix.sizes["row"]
+    order, size = matrix["order"].values, len(matrix)
     clusters, lengths = np.unique(matrix["cluster"], return_counts=True)
     starts = lengths.cumsum() - lengths
 
@@ -76,7 +76,7 @@ def plot_coclustering(
         axis.set_ticks(starts + lengths / 2, map(str, clusters))
     ax.tick_params(length=0)
     ax.grid(False)
-    style.label_axes(ax, f"{size:,} rows, by likeliest cluster", "Cluster")
+    style.label_axes(ax, f"{size:,} {matrix.dims[0]}s, by likeliest cluster", "Cluster")
     sns.despine(ax=ax, left=True, bottom=True)
     if legend:
         ax.figure.colorbar(image, ax=ax, shrink=0.8, label="Probability of sharing a component")

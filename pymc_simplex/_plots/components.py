@@ -1,7 +1,7 @@
 """How many components are on, and how they share the weight."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
@@ -12,9 +12,23 @@ from matplotlib.patches import Patch
 from seaborn.utils import relative_luminance
 
 from pymc_simplex._plots import style
-from pymc_simplex._summaries import cluster_weights, count_summary
+from pymc_simplex._summaries import count_summary
+from pymc_simplex._summaries.fit import Fit
+from pymc_simplex._summaries.labelling import Labelling
+from pymc_simplex._summaries.reading import read_fit_or_weights
+from pymc_simplex._summaries.table import ordered_weights
+from pymc_simplex._summaries.weights_fit import WeightsFit
 
 _NARROWEST_LABELLED_SHARE = 0.08
+_MOST_NAMED_COMPONENTS = 9
+
+
+class _Stick(NamedTuple):
+    """Mean weights, the names of the first few, and a name for the rest."""
+
+    shares: np.ndarray
+    names: list[str]
+    rest: str
 
 
 def plot_weights(
@@ -28,7 +42,9 @@ def plot_weights(
 ) -> Axes:
     """Draw the posterior mean weights as shares of a unit stick, one stick for each model.
 
-    Components that match none of the `count` clusters are grey.
+    Components that match none of the `count` clusters are grey. `SparseWeights` without a mixture
+    get a stick for each chain, on which the `count` heaviest components, up to nine by default,
+    are named by their coordinates.
 
     Parameters
     ----------
@@ -40,7 +56,7 @@ def plot_weights(
     legend : bool
         Whether to add a legend.
     model, var_name
-        As in `membership`.
+        As in `count_summary`.
     ax : Axes, optional
         Where to draw. By default, in a new figure.
 
@@ -62,28 +78,57 @@ def plot_weights(
     if not isinstance(fits, Mapping) or not fits:
         raise TypeError("idata must be a DataTree, or a mapping from names to (idata, model) pairs")
     pairs = [fit if isinstance(fit, tuple | list) else (fit, model) for fit in fits.values()]
-    weights = [cluster_weights(t, count=count, model=m, var_name=var_name) for t, m in pairs]
+    read = [read_fit_or_weights(tree, its_model, var_name) for tree, its_model in pairs]
+    if isinstance(idata, xr.DataTree) and isinstance(read[0], WeightsFit):
+        by_chain = np.arange(read[0].size).reshape(read[0].shape)
+        labels = [f"Chain {chain}" for chain in read[0].chains]
+        sticks = [_component_stick(read[0], count, draws) for draws in by_chain]
+    else:
+        labels = list(map(str, fits))
+        sticks = [
+            _cluster_stick(fit, count) if isinstance(fit, Fit) else _component_stick(fit, count)
+            for fit in read
+        ]
+    names = list(dict.fromkeys(name for stick in sticks for name in stick.names))
+    colours = {name: style.colour(k) for k, name in enumerate(names)}
 
-    ax = style.axes_or_new(ax, 7, 1.3 + 0.5 * len(fits))
-    spare = sum(_draw_stick(ax, level, draws) for level, draws in enumerate(weights))
-    ax.set(xlim=(0, 1), ylim=(len(fits) - 0.5, -0.5))
-    ax.set_yticks(range(len(fits)), map(str, fits), **style.PLAIN_TEXT)
+    ax = style.axes_or_new(ax, 7, 1.3 + 0.5 * len(sticks))
+    for level, stick in enumerate(sticks):
+        _draw_stick(ax, level, stick, colours)
+    ax.set(xlim=(0, 1), ylim=(len(sticks) - 0.5, -0.5))
+    ax.set_yticks(range(len(sticks)), labels, **style.PLAIN_TEXT)
     ax.tick_params(axis="y", length=0)
     style.label_axes(ax, "Posterior mean weight", "")
     sns.despine(ax=ax, left=True)
     if legend:
-        clusters = range(max(draws.attrs["count"] for draws in weights))
-        handles = [Patch(color=style.colour(k), label=f"Cluster {k}") for k in clusters]
-        handles += [Patch(color=style.SPARE, label="Spare")] * bool(spare)
-        style.add_legend(ax, handles, most_rows=2 + 2 * len(fits))
+        rests = {s.rest: style.SPARE for s in sticks if s.shares[len(s.names) :].any()}
+        handles = [Patch(color=colour, label=name) for name, colour in (colours | rests).items()]
+        style.add_legend(ax, handles, most_rows=2 + 2 * len(sticks))
     return ax
 
 
-def _draw_stick(ax: Axes, level: int, draws: xr.DataArray) -> float:
-    """Draw one model's stick, and return its spare weight."""
-    shares, count = draws.mean(("chain", "draw")).values, draws.attrs["count"]
-    lefts = shares.cumsum() - shares
-    colours = [style.colour(k) if k < count else style.SPARE for k in range(len(shares))]
+def _cluster_stick(fit: Fit, count: int | None) -> _Stick:
+    labelling = Labelling(fit.mixture, fit.rows, count)
+    names = [f"Cluster {k}" for k in range(labelling.count)]
+    return _Stick(ordered_weights(fit, labelling).mean(axis=0), names, "Spare")
+
+
+def _component_stick(
+    fit: WeightsFit, count: int | None, draws: np.ndarray | slice = slice(None)
+) -> _Stick:
+    """Order the components by their weight in all the chains, and average some of the draws."""
+    weights, labels = fit.weights, fit.labels.tolist()
+    if fit.labels_switch:
+        weights, labels = -np.sort(-weights, axis=1), [f"Rank {k + 1}" for k in range(len(labels))]
+    order = np.argsort(-weights.mean(axis=0), kind="stable")
+    named = [k for k in order[: count or _MOST_NAMED_COMPONENTS] if weights[:, k].any()]
+    return _Stick(weights[draws].mean(axis=0)[order], [str(labels[k]) for k in named], "Others")
+
+
+def _draw_stick(ax: Axes, level: int, stick: _Stick, palette: Mapping[str, Any]) -> None:
+    shares, lefts = stick.shares, stick.shares.cumsum() - stick.shares
+    colours = [palette[name] for name in stick.names]
+    colours += [style.SPARE] * (len(shares) - len(colours))
     # A white edge would wipe out a sliver, and a sliver of spare weight is what one looks for.
     edges = np.where(shares > 0.01, 0.8, 0)
     ax.barh(level, shares, 0.7, lefts, color=colours, edgecolor="white", linewidth=edges)
@@ -91,7 +136,6 @@ def _draw_stick(ax: Axes, level: int, draws: xr.DataArray) -> float:
         if share >= _NARROWEST_LABELLED_SHARE:
             ink = "white" if relative_luminance(colour) < 0.3 else "black"
             ax.text(left + share / 2, level, f"{share:.2f}", color=ink, ha="center", va="center")
-    return shares[count:].sum()
 
 
 def plot_count(
@@ -105,12 +149,13 @@ def plot_count(
     """Draw the posterior of the number of components against its prior.
 
     One bar counts the components that are on, which is what the prior is about, and the other
-    those that hold a row. Whiskers reach two Monte Carlo standard errors each way.
+    those that hold a row. Whiskers reach two Monte Carlo standard errors each way. If
+    `count_summary` finds a problem, each chain's own probabilities are marked.
 
     Parameters
     ----------
     idata, model, var_name
-        As in `membership`.
+        As in `count_summary`.
     legend, ax
         As in `plot_weights`.
 
@@ -134,11 +179,19 @@ def plot_count(
     ax = style.axes_or_new(ax, 5.5, 3.4)
     handles: list[Any] = []
     bars = [("on", -0.2, "0.35", "Posterior, on"), ("filled", 0.2, "0.75", "Posterior, with rows")]
+    if summary.sizes["kind"] == 1:
+        bars = [("on", 0, "0.35", "Posterior")]
     for kind, shift, shade, label in bars:
         heights, errors = (summary[name].sel(kind=kind).values for name in ("probability", "mcse"))
         handles.append(ax.bar(counts + shift, heights, 0.4, color=shade, label=label))
         low, high = np.clip([heights - 2 * errors, heights + 2 * errors], 0, 1)
         ax.vlines(counts + shift, low, high, color="black", linewidth=1)
+    if summary.attrs["problems"] and summary.sizes["chain"] > 1:
+        by_chain = summary["chain_probability"].sel(kind="on").values
+        places = np.broadcast_to(counts + bars[0][1], by_chain.shape)
+        seen = np.broadcast_to(by_chain.any(axis=0), by_chain.shape)
+        marks = {"marker": "_", "color": style.colour(4), "zorder": 3, "label": "Each chain"}
+        handles.append(ax.scatter(places[seen], by_chain[seen], **marks))
     if summary["prior"].notnull().all():
         look: dict[str, Any] = {
             "color": style.INK,

@@ -1,7 +1,7 @@
 """The density of one feature."""
 
 from collections.abc import Hashable
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pymc as pm
@@ -10,11 +10,12 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
 from pymc_simplex._plots import style
-from pymc_simplex._plots.features import feature_label, feature_positions
+from pymc_simplex._plots.features import feature_label, feature_positions, label_categories
+from pymc_simplex._plots.shares import RowShares, row_shares
+from pymc_simplex._summaries.columns import read_columns
 from pymc_simplex._summaries.density import density_at
-from pymc_simplex._summaries.fit import Fit
 from pymc_simplex._summaries.labelling import Labelling
-from pymc_simplex._summaries.mixture import DataRows
+from pymc_simplex._summaries.reading import read_fit
 
 _GRID_POINTS, _MOST_BINS = 400, 80
 _OPACITY = 0.6
@@ -22,7 +23,7 @@ _OPACITY = 0.6
 
 def plot_density(
     idata: xr.DataTree,
-    feature: Hashable = 0,
+    feature: Hashable | None = None,
     *,
     prob: float = 0.89,
     count: int | None = None,
@@ -39,8 +40,8 @@ def plot_density(
     ----------
     idata, count, model, var_name
         As in `membership`. `count` affects only the colours of the histogram.
-    feature : str or int
-        The name or position of the feature. The others, if any, are marginalised.
+    feature : str or int, optional
+        The name or position of the feature, by default the first. Any others are marginalised.
     prob : float
         The probability within the pointwise, equal-tailed band.
     legend, ax
@@ -60,20 +61,22 @@ def plot_density(
     ...     ps.plot_density(idata, prob=0.95).get_xlabel()
     'y'
     """
-    fit = Fit(idata, model, var_name)
-    (position,) = feature_positions(fit, [feature])
-    values = fit.rows.values[:, position]
-    if fit.graph.per_row:
+    fit = read_fit(idata, model, var_name)
+    (position,) = [0] if feature is None else feature_positions(fit.features, [feature])
+    if fit.per_row:
         raise ValueError("the weights or components differ by row, so there is no one density")
-    discrete = fit.graph.rv.dtype.startswith("int")
-    grid = _grid(values, discrete)
-    points = np.full((len(grid), len(fit.features)), np.nan)
-    points[:, position] = grid
-    curve = density_at(fit.mixture, DataRows(points, fit.rows.constants), prob)
-    shares = Labelling(fit.mixture, fit.rows, count).membership(fit.rows).T
+    column = read_columns(fit)[position]
+    discrete = fit.is_discrete(position)
+    grid = _grid(column.cells, discrete)
+    if column.categories is not None:
+        grid = np.arange(len(column.categories))
+    points = fit.rows_along(position, grid if column.categories is None else column.categories)
+    curve = density_at(fit.mixture, points, prob)
+    shares = row_shares(fit, Labelling(fit.mixture, fit.rows, count))
 
     ax = style.axes_or_new(ax, 7, 3.4)
-    draw_histogram(ax, values, shares, discrete)
+    draw_histogram(ax, column.cells, shares, discrete)
+    label_categories(ax.xaxis, column)
     step: Literal["mid"] | None = "mid" if discrete else None
     band = ax.fill_between(
         grid, curve["lower"], curve["upper"], step=step, color=style.INK, alpha=0.25, linewidth=0
@@ -83,12 +86,14 @@ def plot_density(
     line.set_drawstyle("steps-mid" if discrete else "default")
     ax.margins(x=0)
     ax.autoscale_view()
-    style.label_axes(ax, feature_label(fit, position), "Probability" if discrete else "Density")
+    style.label_axes(ax, feature_label(column.label), "Probability" if discrete else "Density")
     if legend:
         patches = [
             Patch(color=style.colour(k), alpha=_OPACITY, linewidth=0, label=f"Cluster {k}")
-            for k in range(shares.shape[1])
+            for k in range(shares.count)
         ]
+        if shares.stray.any():
+            patches.append(Patch(color=style.STRAY, alpha=_OPACITY, linewidth=0, label="Stray"))
         style.add_legend(ax, [line, band, *patches])
     return ax
 
@@ -98,21 +103,25 @@ def _grid(values: np.ndarray, discrete: bool) -> np.ndarray:
     low, high = np.nanmin(values), np.nanmax(values)
     margin = 0.1 * (high - low or 1)
     even = np.linspace(low - margin, high + margin, _GRID_POINTS)
-    grid = np.r_[even, np.nanquantile(values, np.linspace(0, 1, _GRID_POINTS // 2))]
-    return np.unique(grid.round() if discrete else grid)
+    quantiles = np.unique(np.nanquantile(values, np.linspace(0, 1, _GRID_POINTS // 2)))
+    if discrete:
+        return np.unique(np.r_[even, quantiles].round())
+    # A value in the data may be a point mass, such as a limit of censoring, which has no density.
+    return np.setdiff1d(np.r_[even, (quantiles[1:] + quantiles[:-1]) / 2], values)
 
 
-def draw_histogram(
-    ax: Axes, values: np.ndarray, shares: np.ndarray, discrete: bool = False
-) -> None:
+def draw_histogram(ax: Axes, values: np.ndarray, shares: RowShares, discrete: bool = False) -> None:
     """Stack the clusters' parts of a histogram whose area is one."""
-    known = ~np.isnan(values) & ~np.isnan(shares).any(axis=1)
-    values, shares = values[known], shares[known]
+    known = ~np.isnan(values)
+    parts = shares.membership * (1 - shares.stray[:, None])
+    colours: list[Any] = list(map(style.colour, range(shares.count)))
+    if shares.stray.any():
+        parts, colours = np.column_stack([parts, shares.stray]), [*colours, style.STRAY]
+    values, parts = values[known], (parts * shares.frequencies[:, None])[known]
     edges = _bin_edges(values, discrete)
-    masses = np.array([np.histogram(values, edges, weights=column)[0] for column in shares.T])
+    masses = np.array([np.histogram(values, edges, weights=column)[0] for column in parts.T])
     # One outline for each cluster, which Matplotlib builds far faster than a bar for each bin.
     heights = np.repeat(masses / masses.sum() / np.diff(edges), 2, axis=1)
-    colours = list(map(style.colour, range(len(masses))))
     # The small clusters go at the bottom, where their shape can be read.
     ax.stackplot(
         np.repeat(edges, 2)[1:-1], heights[::-1], colors=colours[::-1], alpha=_OPACITY, linewidth=0

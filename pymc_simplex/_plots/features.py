@@ -2,26 +2,36 @@
 
 from collections.abc import Hashable, Sequence
 from numbers import Integral
+from typing import Any
 
-from pymc_simplex._summaries.fit import Fit
+from matplotlib.axis import Axis
+
+from pymc_simplex._plots import style
+from pymc_simplex._summaries.columns import Column
+from pymc_simplex._tables.columns import find_label
 
 
-def feature_positions(fit: Fit, wanted: Sequence[Hashable] | str | None) -> list[int]:
-    """Find columns by name or by position. None stands for all."""
-    names = fit.features
+def feature_positions(labels: list[Any], wanted: Sequence[Hashable] | str | None) -> list[int]:
+    """Find columns by name, or failing that by position. None stands for all."""
     if wanted is None:
-        return list(range(len(names)))
+        return list(range(len(labels)))
 
     def find(feature: Hashable) -> int:
-        if feature in names:
-            return names.index(feature)
-        if isinstance(feature, Integral) and 0 <= int(feature) < len(names):
+        if places := find_label(labels, feature):
+            return places[0]
+        if isinstance(feature, Integral) and 0 <= int(feature) < len(labels):
             return int(feature)
-        raise ValueError(f"there is no feature {feature!r}; choose from {names}")
+        raise ValueError(f"there is no feature {feature!r}; choose from {labels}")
 
     return [find(feature) for feature in ([wanted] if isinstance(wanted, str) else wanted)]
 
 
-def feature_label(fit: Fit, position: int) -> str:
-    name = fit.features[position]
-    return name if isinstance(name, str) else f"Feature {name}"
+def feature_label(label: Any) -> str:
+    return f"Feature {label}" if isinstance(label, Integral) else str(label)
+
+
+def label_categories(axis: Axis, column: Column) -> None:
+    """Name the positions at which a column's categories are drawn, if it has any."""
+    if column.categories is not None:
+        names = list(map(str, column.categories))
+        axis.set_ticks(range(len(names)), names, **style.PLAIN_TEXT)

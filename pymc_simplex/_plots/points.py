@@ -12,13 +12,18 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
+from matplotlib.ticker import MaxNLocator
 
 from pymc_simplex._plots import style
 from pymc_simplex._plots.density import draw_histogram
-from pymc_simplex._plots.features import feature_label, feature_positions
-from pymc_simplex._summaries.fit import Fit, check_prob
+from pymc_simplex._plots.features import feature_label, feature_positions, label_categories
+from pymc_simplex._plots.shares import RowShares, row_shares
+from pymc_simplex._summaries.columns import Column, read_columns
+from pymc_simplex._summaries.fit import Fit
+from pymc_simplex._summaries.intervals import check_prob
 from pymc_simplex._summaries.labelling import Labelling
-from pymc_simplex._summaries.table import cluster_moments
+from pymc_simplex._summaries.reading import read_fit
+from pymc_simplex._summaries.table import describe_columns
 
 _MOST_PAIRED_FEATURES = 20
 _MOST_VECTOR_POINTS = 5_000
@@ -28,6 +33,7 @@ def plot_clusters(
     idata: xr.DataTree,
     features: Sequence[Hashable] | None = None,
     *,
+    extra: Any = None,
     ellipses: bool = False,
     prob: float = 0.89,
     count: int | None = None,
@@ -39,14 +45,18 @@ def plot_clusters(
     """Draw each row in the colour of its likeliest cluster, fainter the less sure that is.
 
     A row that lacks one of the two features is a tick on the axis of the other. With one feature,
-    the vertical axis is the probability of the likeliest cluster.
+    the vertical axis is the probability of the likeliest cluster. Stray rows are grey crosses.
 
     Parameters
     ----------
     idata, count, model, var_name
         As in `membership`.
     features : sequence of str or int, optional
-        The names or positions of one or two features. By default, the first two.
+        The names or positions of one or two features. By default, the first two, with numbers
+        before categories. A column of `extra` or a `pm.Data` vector can be named too, so
+        ``["x", "y"]`` shows a regression's outcome against its predictor.
+    extra : DataFrame, optional
+        As in `cluster_table`.
     ellipses : bool
         Whether to outline each cluster, from its posterior mean location and covariance.
     prob : float
@@ -68,30 +78,40 @@ def plot_clusters(
     ...     ps.plot_clusters(idata, [1, 0], ellipses=True).get_xlabel()
     'Feature 1'
     """
-    fit = Fit(idata, model, var_name)
-    positions = feature_positions(fit, features)[: 2 if features is None else None]
+    fit = read_fit(idata, model, var_name)
+    columns = _available_columns(fit, extra, features)
+    positions = feature_positions([column.label for column in columns], features)
+    if features is None:
+        fitted = (j for j in positions if columns[j].feature is not None)
+        positions = sorted(fitted, key=lambda j: columns[j].categories is not None)[:2]
     if len(positions) not in (1, 2):
         raise ValueError(
             f"features must be one or two, got {len(positions)}; plot_pairs takes more"
         )
-    if ellipses and len(positions) == 1:
-        raise ValueError("ellipses need two features; plot_density shows the clusters along one")
+    shown = [columns[j] for j in positions]
+    if ellipses and sum(column.categories is None for column in shown) < 2:
+        raise ValueError(
+            "ellipses need two features that are numeric; plot_density shows the clusters along one"
+        )
     labelling = Labelling(fit.mixture, fit.rows, count)
-    shares = labelling.membership(fit.rows).T
-    ellipsoids = _ellipsoids(fit, labelling, prob) if ellipses else []
+    shares = row_shares(fit, labelling)
+    ellipsoids = _Ellipsoids(fit, labelling, shown, prob) if ellipses else None
 
     ax = style.axes_or_new(ax, 6, 4.2)
-    columns = list(fit.rows.values.T[positions])
-    labels = [feature_label(fit, position) for position in positions]
-    if len(positions) == 1:
-        columns.append(shares.max(axis=1))
+    points = [_scattered(fit, column, seed) for seed, column in enumerate(shown)]
+    labels = [feature_label(column.label) for column in shown]
+    if len(shown) == 1:
+        points.append(shares.membership.max(axis=1))
         labels.append("Confidence")
         ax.update_datalim([(0, 0.5), (0, 1)], updatex=False)
-    _draw_points(ax, columns[0], columns[1], shares, largest=22)
-    _draw_ellipses(ax, ellipsoids, positions)
+    _draw_points(ax, points[0], points[1], shares, largest=22)
+    if ellipsoids:
+        ellipsoids.draw(ax, *shown)
+    for axis, column in zip((ax.xaxis, ax.yaxis), shown, strict=False):
+        label_categories(axis, column)
     style.label_axes(ax, *labels)
     if legend:
-        style.add_legend(ax, _legend_entries(shares.shape[1]))
+        style.add_legend(ax, _legend_entries(shares))
     return ax
 
 
@@ -99,6 +119,7 @@ def plot_pairs(
     idata: xr.DataTree,
     features: Sequence[Hashable] | None = None,
     *,
+    extra: Any = None,
     ellipses: bool = True,
     prob: float = 0.89,
     count: int | None = None,
@@ -114,7 +135,7 @@ def plot_pairs(
         As in `membership`.
     features : sequence of str or int, optional
         The names or positions of 2 to 20 features. By default, all.
-    ellipses, prob, legend
+    extra, ellipses, prob, legend
         As in `plot_clusters`.
 
     Returns
@@ -132,43 +153,71 @@ def plot_pairs(
     ...     ps.plot_pairs(idata).shape
     (2, 2)
     """
-    fit = Fit(idata, model, var_name)
-    positions = feature_positions(fit, features)
-    size = len(positions)
+    fit = read_fit(idata, model, var_name)
+    columns = _available_columns(fit, extra, features)
+    shown = [columns[j] for j in feature_positions([column.label for column in columns], features)]
+    size = len(shown)
     if not 2 <= size <= _MOST_PAIRED_FEATURES:
         raise ValueError(
             f"a pairs view takes 2 to {_MOST_PAIRED_FEATURES} features, got {size}; choose them "
             "with features=, or use plot_density for one"
         )
     labelling = Labelling(fit.mixture, fit.rows, count)
-    shares = labelling.membership(fit.rows).T
-    ellipsoids = _ellipsoids(fit, labelling, prob) if ellipses else []
+    shares = row_shares(fit, labelling)
+    ellipsoids = _Ellipsoids(fit, labelling, shown, prob) if ellipses else None
+    points = [_scattered(fit, column, seed) for seed, column in enumerate(shown)]
 
     side = max(5, 1.8 * size)
     figure = plt.figure(figsize=(side, side), layout="constrained")
     cells, grid = figure.add_gridspec(size, size), np.full((size, size), None)
     for j, i in combinations_with_replacement(range(size), 2):
-        x, y = fit.rows.values[:, positions[j]], fit.rows.values[:, positions[i]]
+        x, y = shown[j], shown[i]
         sharey = grid[i, 0] if j < i else None
         ax = grid[i, j] = figure.add_subplot(cells[i, j], sharex=grid[j, j], sharey=sharey)
         if j == i:
-            draw_histogram(ax, x, shares)
+            draw_histogram(ax, x.for_rows(fit.rows), shares, x.categories is not None)
         else:
-            _draw_points(ax, x, y, shares, largest=9)
-            _draw_ellipses(ax, ellipsoids, [positions[j], positions[i]])
-        style.label_axes(ax, feature_label(fit, positions[j]), feature_label(fit, positions[i]))
-        ax.locator_params(nbins=3)
+            _draw_points(ax, points[j], points[i], shares, largest=9)
+            if ellipsoids:
+                ellipsoids.draw(ax, x, y)
+        style.label_axes(ax, feature_label(x.label), feature_label(y.label))
+        for axis, column in [(ax.xaxis, x), (ax.yaxis, y)][: 1 if j == i else 2]:
+            axis.set_major_locator(MaxNLocator(3, steps=[1, 2, 2.5, 5, 10]))
+            label_categories(axis, column)
+        if x.categories is not None:
+            ax.tick_params(axis="x", labelrotation=90)
         ax.label_outer()
         if j == i:
             ax.set(yticks=[], ylabel="")
             sns.despine(ax=ax, left=True)
     figure.align_labels()
     if legend:
-        handles = _legend_entries(shares.shape[1])
+        handles = _legend_entries(shares)
         figure.legend(
             handles=handles, loc="upper right", frameon=False, ncols=-(-len(handles) // 12)
         )
     return grid
+
+
+def _available_columns(fit: Fit, extra: Any, features: Any) -> list[Column]:
+    """List the fitted columns, those of `extra`, and the model's predictors that are asked for."""
+    columns = read_columns(fit, extra)
+    labels = [column.label for column in columns]
+    wanted = [features] if isinstance(features, str) else [] if features is None else features
+    predictors = {
+        name: cells
+        for name, cells in fit.rows.constants.items()
+        if name in list(wanted) and name not in labels and np.ndim(cells) == 1
+    }
+    return columns + (read_columns(fit, predictors)[len(fit.features) :] if predictors else [])
+
+
+def _scattered(fit: Fit, column: Column, seed: int) -> np.ndarray:
+    """Give the rows' places along an axis. Those of one category are spread, so as to be seen."""
+    cells = column.for_rows(fit.rows)
+    if column.categories is None:
+        return cells
+    return cells + np.random.default_rng(seed).uniform(-0.3, 0.3, len(cells))
 
 
 def _opacity(confidence: np.ndarray | float) -> Any:
@@ -176,54 +225,65 @@ def _opacity(confidence: np.ndarray | float) -> Any:
     return np.interp(confidence, [0.5, 1], [0.15, 0.95])
 
 
-def _draw_points(
-    ax: Axes, x: np.ndarray, y: np.ndarray, shares: np.ndarray, largest: float
-) -> None:
+def _draw_points(ax: Axes, x: np.ndarray, y: np.ndarray, shares: RowShares, largest: float) -> None:
     """Scatter the rows, in markers of an area up to `largest` that shrink as they multiply."""
-    shares = np.nan_to_num(shares)
-    likeliest, opacity = shares.argmax(axis=1), _opacity(shares.max(axis=1))
+    is_stray = shares.stray > 0.5
+    likeliest = np.where(is_stray, -1, shares.membership.argmax(axis=1))
+    opacity = _opacity(np.where(is_stray, 1, shares.membership.max(axis=1)))
     has_x, has_y = ~np.isnan(x), ~np.isnan(y)
     area = max(1, largest * min(1, np.sqrt(300 / len(x))))
     many = len(x) > _MOST_VECTOR_POINTS
     for cluster in np.unique(likeliest):
         members = likeliest == cluster
         look: dict[str, Any] = {"color": style.colour(cluster), "rasterized": many}
+        size, edge = (area, 0) if cluster >= 0 else (largest, 1)
         if (on := members & has_x & has_y).any():
             shape = style.marker(cluster)
-            ax.scatter(x[on], y[on], area, marker=shape, alpha=opacity[on], linewidths=0, **look)
+            ax.scatter(x[on], y[on], size, marker=shape, alpha=opacity[on], linewidths=edge, **look)
         for name, values, on in ("x", x, has_x & ~has_y), ("y", y, has_y & ~has_x):
             if (on := members & on).any():
                 sns.rugplot(**{name: values[on]}, expand_margins=False, ax=ax, **look)
                 ax.collections[-1].set_alpha(opacity[on])
 
 
-def _ellipsoids(fit: Fit, labelling: Labelling, prob: float) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Give each cluster's centre, and its covariance scaled so that a unit ellipse holds `prob`."""
-    check_prob(prob)
-    centres, covariances = (draws.mean(axis=0) for draws in cluster_moments(fit, labelling))
-    return list(zip(centres, -2 * np.log1p(-prob) * covariances, strict=True))[: labelling.count]
+class _Ellipsoids:
+    """Each cluster's centre and covariance in the numeric columns, scaled to hold `prob`."""
+
+    def __init__(self, fit: Fit, labelling: Labelling, shown: list[Column], prob: float) -> None:
+        check_prob(prob)
+        numeric = list(dict.fromkeys(column for column in shown if column.categories is None))
+        table = describe_columns(fit, labelling, numeric, prob)
+        self._places = {column: j for j, column in enumerate(numeric)}
+        self._centres = table["location"].sel(stat="mean").values
+        self._covariances = -2 * np.log1p(-prob) * table["covariance"].values
+
+    def draw(self, ax: Axes, x: Column, y: Column) -> None:
+        if x.categories is not None or y.categories is not None:
+            return
+        pair = [self._places[x], self._places[y]]
+        halo = withStroke(linewidth=2.4, foreground="white")  # shows the line inside a dense cloud
+        angles = np.linspace(0, 2 * np.pi, 129)
+        for k, (centre, covariance) in enumerate(
+            zip(self._centres, self._covariances, strict=True)
+        ):
+            # Two cosines whose phase differs by arccos(correlation) suit any units.
+            spread = np.sqrt(covariance[pair, pair].clip(0))
+            correlation = np.clip(covariance[*pair] / (spread.prod() or 1), -1, 1)
+            outline = centre[pair] + spread * np.cos(angles[:, None] + [0, np.arccos(correlation)])
+            ax.plot(*outline.T, color=style.colour(k), linewidth=1.2, path_effects=[halo])
 
 
-def _draw_ellipses(
-    ax: Axes, ellipsoids: list[tuple[np.ndarray, np.ndarray]], pair: list[int]
-) -> None:
-    halo = withStroke(linewidth=2.4, foreground="white")  # shows the line inside a dense cloud
-    angles = np.linspace(0, 2 * np.pi, 129)
-    for cluster, (centre, covariance) in enumerate(ellipsoids):
-        # Two cosines whose phase differs by arccos(correlation): no eigenvectors, so any units do.
-        spread = np.sqrt(covariance[pair, pair])
-        correlation = np.clip(covariance[*pair] / (spread.prod() or 1), -1, 1)
-        outline = centre[pair] + spread * np.cos(angles[:, None] + [0, np.arccos(correlation)])
-        ax.plot(*outline.T, color=style.colour(cluster), linewidth=1.2, path_effects=[halo])
-
-
-def _legend_entries(count: int) -> list[Line2D]:
+def _legend_entries(shares: RowShares) -> list[Line2D]:
     def entry(label: str, **look: Any) -> Line2D:
         return Line2D([], [], label=label, linestyle="", markeredgewidth=0, **look)
 
     clusters = [
-        entry(f"Cluster {k}", color=style.colour(k), marker=style.marker(k)) for k in range(count)
+        entry(f"Cluster {k}", color=style.colour(k), marker=style.marker(k))
+        for k in range(shares.count)
     ]
+    if (shares.stray > 0.5).any():
+        look: dict[str, Any] = {"color": style.colour(-1), "marker": style.marker(-1)}
+        clusters.append(Line2D([], [], label="Stray", linestyle="", **look))
     confidences = [
         entry(f"{text} sure", color=style.INK, marker="o", alpha=float(_opacity(confidence)))
         for text, confidence in [("100%", 1), ("75%", 0.75), ("≤ 50%", 0.5)]

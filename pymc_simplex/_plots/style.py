@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 
 type Colour = tuple[float, float, float]
 
-INK, SPARE = "0.15", "0.85"
+INK, STRAY, SPARE = "0.15", "0.4", "0.85"
 #: Keeps the dollar signs and underscores of a user's text from being read as mathematics.
 PLAIN_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 
@@ -20,12 +20,13 @@ _COLOURS = [sns.color_palette("colorblind")[i] for i in (0, 1, 2, 4, 3, 9, 5, 8,
 _MARKERS = "os^DvP<X"
 
 
-def colour(cluster: int) -> Colour:
-    return _COLOURS[cluster % len(_COLOURS)]
+def colour(cluster: int) -> Colour | str:
+    """Choose a cluster's colour. Stray rows are cluster -1."""
+    return _COLOURS[cluster % len(_COLOURS)] if cluster >= 0 else STRAY
 
 
 def marker(cluster: int) -> str:
-    return _MARKERS[cluster % len(_MARKERS)]
+    return _MARKERS[cluster % len(_MARKERS)] if cluster >= 0 else "x"
 
 
 def axes_or_new(ax: Axes | None, width: float, height: float) -> Axes:
@@ -41,6 +42,7 @@ def label_axes(ax: Axes, x: object, y: object) -> None:
 def add_legend(ax: Axes, handles: Sequence[Any], most_rows: int = 12) -> None:
     """Put a legend to the right of the axes, where it hides nothing."""
     columns = math.ceil(len(handles) / most_rows)
-    ax.legend(
+    legend = ax.legend(
         handles=handles, loc="upper left", bbox_to_anchor=(1, 1), ncols=columns, frameon=False
     )
+    plt.setp(legend.get_texts(), **PLAIN_TEXT)

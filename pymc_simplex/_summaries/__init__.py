@@ -3,6 +3,7 @@
 from pymc_simplex._summaries.assignments import membership, sample_assignments
 from pymc_simplex._summaries.count import CountWarning, count_summary
 from pymc_simplex._summaries.density import predictive_density
+from pymc_simplex._summaries.importance import column_importance
 from pymc_simplex._summaries.pairs import coclustering
 from pymc_simplex._summaries.partition import point_partition
 from pymc_simplex._summaries.relabelling import relabel
@@ -13,6 +14,7 @@ __all__ = [
     "cluster_table",
     "cluster_weights",
     "coclustering",
+    "column_importance",
     "count_summary",
     "membership",
     "point_partition",

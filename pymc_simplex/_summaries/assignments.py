@@ -5,8 +5,8 @@ import pymc as pm
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from pymc_simplex._summaries.fit import Fit
 from pymc_simplex._summaries.labelling import Labelling
+from pymc_simplex._summaries.reading import read_fit
 
 _MOST_ASSIGNMENTS = 10**9
 
@@ -30,21 +30,22 @@ def membership(
         The result of ``pm.sample``.
     data : array_like or DataFrame, optional
         New rows. By default, the model's observed data, which `pm.set_data` may have changed.
-        Missing features (NaN or masked) are marginalised.
+        Columns are matched by name, and missing features (NaN or masked) are marginalised.
     count : int, optional
         The number of components to condition on. By default, the most probable one. If every draw
         has more, as with Dirichlet weights, the clusters are the `count` heaviest, and each row's
         probabilities sum to less than one by its chance of being in a spare component.
     model : Model, optional
-        By default, the model of the enclosing ``with`` block.
+        By default, the model of the enclosing ``with`` block. An estimator's `idata_` needs none.
     var_name : str, optional
         The observed mixture, if the model has several.
 
     Returns
     -------
     DataArray
-        Dims ``(row, cluster)``. The attributes are `count` and the `share` of draws that have it.
-        A row that no component can produce is NaN.
+        Dims ``(row, cluster)``, on the data's index, or ``(group, cluster)`` if the mixture has
+        `groups`. The attributes are `count` and the `share` of draws that have it. A row that no
+        component can produce is NaN.
 
     Examples
     --------
@@ -58,12 +59,13 @@ def membership(
     array([[0.88, 0.12],
            [0.5 , 0.5 ]])
     """
-    fit = Fit(idata, model, var_name)
-    rows, row_coords = fit.new_rows(data)
+    fit = read_fit(idata, model, var_name)
+    rows, index = fit.new_rows(data)
     labelling = Labelling(fit.mixture, fit.rows, count)
     return xr.DataArray(
         labelling.membership(rows).T,
-        {"row": row_coords, "cluster": np.arange(labelling.count)},
+        fit.coords(index, cluster=np.arange(labelling.count)),
+        (fit.unit, "cluster"),
         name="membership",
         attrs=labelling.attrs,
     )
@@ -99,8 +101,8 @@ def sample_assignments(
         Cluster numbers, with dims ``(chain, draw, row)``, and -1 for a row that no component can
         produce.
     """
-    fit = Fit(idata, model, var_name)
-    rows, row_coords = fit.new_rows(data)
+    fit = read_fit(idata, model, var_name)
+    rows, index = fit.new_rows(data)
     if draws is not None and draws < 1:
         raise ValueError(f"draws must be at least 1, got {draws}")
     chosen = fit.thinned(draws or len(fit.draws))
@@ -116,7 +118,8 @@ def sample_assignments(
     assignments = fit.mixture.assignments(rows, chosen.ravel(), components, rng)
     return xr.DataArray(
         assignments.reshape(*chosen.shape, len(rows)),
-        {"chain": fit.chains, "draw": fit.draws[chosen[0]], "row": row_coords},
+        fit.coords(index, chain=fit.chains, draw=fit.draws[chosen[0]]),
+        ("chain", "draw", fit.unit),
         name="assignment",
         attrs={"count": labelling.count},
     )

@@ -13,12 +13,13 @@ from typing import NamedTuple
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.pytensorf import extract_obs_data
 from pytensor.graph import ancestors
 
-from pymc_simplex._summaries.fit import Fit, observed_mixtures
-from pymc_simplex._summaries.graph import Formula, MixtureGraph, Values, mixture_graph
-from pymc_simplex._summaries.mixture import evenly_spread
+from pymc_simplex._summaries.formula import Formula, Values
+from pymc_simplex._summaries.graph import MixtureGraph, mixture_graph
+from pymc_simplex._summaries.model_fit import ModelFit
+from pymc_simplex._summaries.observed import observed_mixtures
+from pymc_simplex._summaries.tiles import evenly_spread
 
 # No variable of a model can have these names, which stand for the two halves of the mixture.
 _WEIGHTS, _LOGPS = "/weights", "/logps"
@@ -35,7 +36,7 @@ class Ownership(NamedTuple):
     """Variables that depend on the labels in some way that no permutation undoes."""
 
 
-def find_ownership(fit: Fit) -> Ownership:
+def find_ownership(fit: ModelFit) -> Ownership:
     """Classify the variables of the posterior. Those left out are shared by all components."""
     lab = _Laboratory(fit)
     lab.spread_along_dims()
@@ -51,7 +52,7 @@ def find_ownership(fit: Fit) -> Ownership:
 class _Laboratory:
     """One draw of a model, and what experiments on it have shown so far."""
 
-    def __init__(self, fit: Fit) -> None:
+    def __init__(self, fit: ModelFit) -> None:
         self.fit, self.model, graph = fit, fit.model, fit.graph
         self.size = fit.mixture.weights.shape[1]
         self.axes: dict[str, int] = {}
@@ -70,14 +71,11 @@ class _Laboratory:
         weights = pt.moveaxis(graph.weights, -1, 0)
         self.formulas[_WEIGHTS] = Formula([weights], self.model, self.names)
         self.add_densities(graph, fit.rows.table)
-        for rv in observed_mixtures(self.model).values():
+        for name, observed in observed_mixtures(self.model).items():
             # Another mixture with the same weights has the same labels.
-            if rv is not graph.rv and rv.owner.inputs[1] is graph.weights:
-                other = mixture_graph(self.model, rv, frozenset(fit.posterior.data_vars))
-                data = extract_obs_data(self.model.rvs_to_values[rv])
-                self.add_densities(
-                    other, data.reshape(-1, data.shape[-1] if other.ndim_supp else 1)
-                )
+            if name != graph.name and observed.parts.weights is graph.weights:
+                other = mixture_graph(self.model, observed, frozenset(self.names))
+                self.add_densities(other, other.as_table(observed.present_data(self.model)))
         self.weight_sources = [n for n in self.upstream(_WEIGHTS) if n not in self.formulas]
         for name, formula in self.formulas.items():
             (self.point[name],) = formula(self.point, *self.arguments.get(name, []))
@@ -86,7 +84,7 @@ class _Laboratory:
 
     def add_densities(self, graph: MixtureGraph, table: np.ndarray) -> None:
         """Watch each component's log density at some rows of a mixture's data."""
-        name = _LOGPS + graph.rv.name
+        name = _LOGPS + graph.name
         if graph.gaussian is not None:  # Its parameters tell as much, and cost far less.
             lines = [pt.flatten(parameter, 2) for parameter in graph.gaussian]
             lines = [pt.broadcast_to(line, (self.size, line.shape[1])) for line in lines]
@@ -94,9 +92,10 @@ class _Laboratory:
             self.formulas[name] = Formula([pt.concatenate(lines, axis=1)], self.model, self.names)
             return
         rows = slice(None) if graph.per_row else evenly_spread(len(table), _PROBE_ROWS)
-        self.arguments[name] = [graph.as_value(np.nan_to_num(table[rows]))]
-        self.formulas[name] = Formula(graph.components, self.model, self.names).then(
-            lambda *components: [graph.logps(components, pt.arange(self.size))], graph.value
+        self.arguments[name] = [graph.as_value(table[rows])]
+        gaps, parts = bool(np.isnan(table[rows]).any()), [*graph.components, *graph.observed.limits]
+        self.formulas[name] = Formula(parts, self.model, self.names).then(
+            lambda *parts: [graph.logps(pt.arange(self.size), gaps, None, *parts)], graph.value
         )
 
     def is_computable(self, variable: pt.TensorVariable) -> bool:

@@ -6,20 +6,21 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 from arviz_stats.base import array_stats
-from pytensor.graph import ancestors
 
-from pymc_simplex._summaries.fit import Fit
-from pymc_simplex._summaries.mixture import DataRows, MixtureDraws
-from pymc_simplex._weights import is_sparse_weights, log_count_prior
+from pymc_simplex._summaries.fit import Posterior
+from pymc_simplex._summaries.mixture import MixtureDraws
+from pymc_simplex._summaries.reading import read_fit_or_weights
+from pymc_simplex._summaries.tiles import DataRows
+from pymc_simplex._summaries.weights_fit import WeightsFit
+from pymc_simplex._tables.coordinates import index_coordinates
 
 _MOST_R_HAT = 1.01
 _MOST_CHAIN_GAP = 0.1
 _MOST_MCSE = 0.025
 _MOST_AT_CAP = 0.02
 
-_PRIOR_DRAWS, _PER_ROW_PRIOR_DRAWS = 4_000, 400
-_FIRST_ROWS = 512
-_BATCH_CELLS = 2**24
+_FIRST_ROWS = 64
+_BY_CHAIN = ("chain", "component")
 
 
 class CountWarning(UserWarning):
@@ -39,10 +40,15 @@ def count_summary(
     that are ``"filled"`` also hold a row in a draw of the assignments. Neither depends on labels,
     so label switching raises no alarm.
 
+    A model needs no mixture for this: `SparseWeights` in a regression have a count of the first
+    kind. Their components keep their identity, so the chains must also agree on which are on.
+
     Parameters
     ----------
-    idata, model, var_name
+    idata, model
         As in `membership`.
+    var_name : str, optional
+        The observed mixture or the `SparseWeights`, if the model has several.
     warn : bool
         Whether to issue the problems as a warning too.
 
@@ -52,7 +58,8 @@ def count_summary(
         `probability` and its Monte Carlo standard error `mcse` have dims ``(kind, count)``, and
         `chain_probability` has ``(kind, chain, count)``. `r_hat` and `ess` are those of `trace`,
         the count in each draw. `prior` is for components that are on, and is simulated unless the
-        weights are `SparseWeights`. The attribute `problems` is empty if there are none.
+        weights are `SparseWeights`. The attribute `problems` is empty if there are none. Without
+        a mixture, `inclusion` is the probability that a component is on, ``(chain, component)``.
 
     Warns
     -----
@@ -71,16 +78,26 @@ def count_summary(
     ...     ps.count_summary(idata, warn=False)["probability"].sel(kind="on").values
     array([0.25, 0.75, 0.  ])
     """
-    fit = Fit(idata, model, var_name)
-    summary = summarise_counts(fit.mixture, fit.rows, fit.shape)
-    summary = summary.assign(prior=("count", _prior(fit)))
+    fit, disagreement = read_fit_or_weights(idata, model, var_name), ""
+    if isinstance(fit, WeightsFit):
+        counts = np.count_nonzero(fit.weights, axis=1)
+        summary = _tabulate({"on": counts}, len(fit.labels), fit.shape)
+        if not fit.labels_switch:
+            summary["inclusion"], disagreement = _inclusion(fit), _inclusion_problem(fit)
+    else:
+        summary = summarise_counts(fit.mixture, fit.rows, fit.shape)
+    summary = summary.assign(prior=("count", fit.count_prior()))
     summary = summary.assign_coords(chain=fit.chains, draw=fit.draws)
-    cures = {
-        sampling_problem(summary): "Sample for longer, and if NUTS samples the weights, add "
-        "JumpMoves to help it between counts.",
-        cap_problem(summary, fit): "Give the model more components.",
-    }
-    summary.attrs["problems"] = " ".join(f"{said} {cure}" for said, cure in cures.items() if said)
+    problems = []
+    if problem := disagreement or sampling_problem(summary):
+        problems.append(
+            f"{problem} Sample for longer, and if NUTS alone samples the weights, add JumpMoves "
+            "to help it between counts."
+        )
+    # A regression may well use all its predictors, and has no others to add.
+    if "inclusion" not in summary and (problem := cap_problem(summary, fit)):
+        problems.append(f"{problem} Give the model more components.")
+    summary.attrs["problems"] = " ".join(problems)
     if warn and summary.attrs["problems"]:
         warnings.warn(summary.attrs["problems"], CountWarning, stacklevel=2)
     return summary
@@ -88,8 +105,13 @@ def count_summary(
 
 def summarise_counts(mixture: MixtureDraws, rows: DataRows, shape: tuple[int, int]) -> xr.Dataset:
     """Tabulate both kinds of count, for draws that came as `shape` chains by draws."""
-    trace = np.stack([mixture.counts, _filled_counts(mixture, rows)]).reshape(2, *shape)
-    counts = np.arange(1, mixture.weights.shape[1] + 1)
+    traces = {"on": mixture.counts, "filled": _filled_counts(mixture, rows)}
+    return _tabulate(traces, mixture.weights.shape[1], shape)
+
+
+def _tabulate(traces: dict[str, np.ndarray], cap: int, shape: tuple[int, int]) -> xr.Dataset:
+    trace = np.stack(list(traces.values())).reshape(-1, *shape)
+    counts = np.arange(1, cap + 1)
     indicators = trace[:, None] == counts[:, None, None]
     probability = indicators.mean(axis=(2, 3))
     indicator_ess = np.array([[_ess(indicator) for indicator in kind] for kind in indicators])
@@ -102,7 +124,7 @@ def summarise_counts(mixture: MixtureDraws, rows: DataRows, shape: tuple[int, in
             "chain_probability": (("kind", "chain", "count"), indicators.mean(axis=3).mT),
             "trace": (("kind", "chain", "draw"), trace),
         },
-        {"kind": ["on", "filled"], "count": counts},
+        {"kind": list(traces), "count": counts},
     )
 
 
@@ -130,13 +152,13 @@ def sampling_problem(summary: xr.Dataset) -> str:
     return ""
 
 
-def cap_problem(summary: xr.Dataset, fit: Fit) -> str:
+def cap_problem(summary: xr.Dataset, fit: Posterior) -> str:
     """Say whether the posterior would have gone past the largest count."""
     cap = summary.sizes["count"]
-    on, filled = summary["probability"].sel(count=cap).values
+    on, filled = summary["probability"].values[[0, -1], -1]
     # Weights that are never zero keep every component on, whatever the data.
     at_cap = filled if on == 1 else on
-    if at_cap <= _MOST_AT_CAP or (is_sparse_weights(fit.graph.weights) and _prior(fit)[-1] == 1):
+    if at_cap <= _MOST_AT_CAP or fit.count_is_fixed():
         return ""
     return (
         f"The posterior presses on the cap: all {cap} components are in use with probability "
@@ -144,20 +166,35 @@ def cap_problem(summary: xr.Dataset, fit: Fit) -> str:
     )
 
 
+def _inclusion(fit: WeightsFit) -> xr.DataArray:
+    on = (fit.weights > 0).reshape(*fit.shape, -1)
+    return xr.DataArray(on.mean(axis=1), index_coordinates(fit.labels, "component"), _BY_CHAIN)
+
+
+def _inclusion_problem(fit: WeightsFit) -> str:
+    """Notice chains that agree on how many components are on, but not on which."""
+    inclusion = _inclusion(fit).values
+    on = (fit.weights > 0).T.reshape(-1, *fit.shape)
+    gaps = np.ptp(inclusion, axis=0)
+    for k in np.argsort(-gaps):
+        if gaps[k] > _MOST_CHAIN_GAP and _r_hat(on[k].astype(int)) > _MOST_R_HAT:
+            return (
+                "The chains disagree on which components are on: their probabilities for "
+                f"{fit.labels.tolist()[k]!r} are {inclusion[:, k].round(2).tolist()}."
+            )
+    return ""
+
+
 def _filled_counts(mixture: MixtureDraws, rows: DataRows) -> np.ndarray:
     """Draw assignments, and stop early in each draw whose components all have a row."""
     rng = np.random.default_rng(0)
     components = mixture.components_on(np.arange(len(mixture.counts)))
     filled = np.zeros(components.shape, bool)
-    stops = [stop for stop in _FIRST_ROWS * 16 ** np.arange(3) if stop < len(rows)]
+    stops = [stop for stop in _FIRST_ROWS * 8 ** np.arange(5) if stop < len(rows)]
     for positions in np.split(rng.permutation(len(rows)), stops):
-        (unsettled,) = np.nonzero(filled.sum(axis=1) < mixture.counts)
-        step = max(1, _BATCH_CELLS // len(positions))
-        for start in range(0, len(unsettled), step):
-            draws = unsettled[start : start + step]
-            places = mixture.assignments(rows.take(positions), draws, components[draws], rng)
-            for place in range(components.shape[1]):
-                filled[draws, place] |= (places == place).any(axis=1)
+        (draws,) = np.nonzero(filled.sum(axis=1) < mixture.counts)
+        if len(draws):
+            filled[draws] |= mixture.sizes(rows.take(positions), draws, components[draws], rng) > 0
     return filled.sum(axis=1)
 
 
@@ -175,19 +212,3 @@ def _r_hat(trace: np.ndarray) -> float:
     halves = np.concatenate([trace[:, :half], trace[:, trace.shape[1] - half :]])
     with np.errstate(divide="ignore", invalid="ignore"):
         return float(array_stats.rhat(halves.astype(float), method="identity"))
-
-
-def _prior(fit: Fit) -> np.ndarray:
-    weights, cap = fit.graph.weights, fit.mixture.weights.shape[1]
-    if is_sparse_weights(weights):
-        probabilities = pm.math.exp(log_count_prior(weights))
-    else:
-        on = (weights > 0).any(axis=tuple(range(weights.ndim - 1)))
-        probabilities = pm.math.eq(on.sum(), np.arange(1, cap + 1))
-    is_random = not set(ancestors([probabilities])).isdisjoint(fit.model.basic_RVs)
-    wanted = _PER_ROW_PRIOR_DRAWS if fit.graph.weights_per_row else _PRIOR_DRAWS
-    try:
-        draws = pm.draw(probabilities, wanted if is_random else 1, 0, mode="FAST_COMPILE")
-    except NotImplementedError:  # An improper prior, such as `pm.Flat`, can't be drawn from.
-        return np.full(cap, np.nan)
-    return draws.reshape(-1, cap).mean(axis=0)

@@ -5,8 +5,10 @@ import pymc as pm
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from pymc_simplex._summaries.fit import Fit, interval_ends
-from pymc_simplex._summaries.mixture import DataRows, MixtureDraws, evenly_spread
+from pymc_simplex._summaries.intervals import interval_ends
+from pymc_simplex._summaries.mixture import MixtureDraws
+from pymc_simplex._summaries.reading import read_fit
+from pymc_simplex._summaries.tiles import DataRows, evenly_spread
 
 # Quantiles need every draw at hand, so many rows get a band from fewer draws.
 _BAND_CELLS, _FEWEST_BAND_DRAWS = 2**24, 400
@@ -35,11 +37,11 @@ def predictive_density(
     Dataset
         `density`, `log_density` and the band's `lower` and `upper` ends, each with dim ``row``.
     """
-    fit = Fit(idata, model, var_name)
-    rows, row_coords = fit.new_rows(data)
+    fit = read_fit(idata, model, var_name)
+    rows, index = fit.new_rows(data)
     return xr.Dataset(
-        {name: ("row", values) for name, values in density_at(fit.mixture, rows, prob).items()},
-        {"row": row_coords},
+        {name: (fit.unit, values) for name, values in density_at(fit.mixture, rows, prob).items()},
+        fit.coords(index),
         {} if prob is None else {"prob": prob},
     )
 

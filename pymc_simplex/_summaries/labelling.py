@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from pymc_simplex._summaries.mixture import DataRows, MixtureDraws, evenly_spread
+from pymc_simplex._summaries.mixture import MixtureDraws
+from pymc_simplex._summaries.tiles import DataRows, evenly_spread
 
 _PILOT_DRAWS = 128
 _PILOT_ROWS = 1024
@@ -44,7 +45,7 @@ class Labelling:
         self._rows = self._telling_rows(rows, pilot, on)
         self._template = _template(*mixture.probabilities(self._rows, pilot, on), self.count)
         membership = mixture.mean_probabilities(rows, pilot, self.components(pilot))[: self.count]
-        order = _biggest_first(membership, rows.values)
+        order = _biggest_first(membership, rows)
         self._template, self.rough_membership = self._template[order], membership[order]
 
     @property
@@ -58,16 +59,15 @@ class Labelling:
         Components that match no cluster come after the clusters, heaviest first.
         """
         on = self._mixture.components_on(draws)
+        on = np.pad(on, [(0, 0), (0, max(0, self.count - on.shape[1]))], constant_values=-1)
         overlaps = np.zeros((*on.shape, self.count))
         for tile in self._mixture.tiles(self._rows, draws, on):
             overlaps[tile.draws] += tile.probabilities @ self._template[:, tile.rows].T
-        matched = np.full((len(draws), max(on.shape[1], self.count)), -1)
-        for i, count in enumerate(self._mixture.counts[draws]):
-            places, clusters = linear_sum_assignment(overlaps[i, :count], maximize=True)
-            matched[i, clusters] = on[i, places]
-            if count > self.count:
-                matched[i, self.count : count] = np.delete(on[i, :count], places)
-        return matched
+        overlaps[on < 0] = -1
+        places = _best_match(overlaps.mT)
+        ranks = np.tile(self.count + np.arange(on.shape[1]), (len(on), 1))
+        np.put_along_axis(ranks, places, np.arange(self.count), axis=1)
+        return np.take_along_axis(on, ranks.argsort(axis=1), axis=1)
 
     @cached_property
     def clusters(self) -> np.ndarray:
@@ -86,9 +86,18 @@ class Labelling:
         for i in evenly_spread(len(draws), 8):
             (probabilities,), _ = self._mixture.probabilities(rows, draws[[i]], components[[i]])
             interest += (1 / (1 + probabilities.sum(axis=1))) @ probabilities
-        ladder = np.cumsum(interest)
-        rungs = np.linspace(0, ladder[-1], _PILOT_ROWS, endpoint=False)
-        return rows.take(np.unique(np.searchsorted(ladder, rungs)))
+        totals = np.cumsum(interest)
+        even_steps = np.linspace(0, totals[-1], _PILOT_ROWS, endpoint=False)
+        return rows.take(np.unique(np.searchsorted(totals, even_steps)))
+
+
+def _best_match(overlaps: np.ndarray) -> np.ndarray:
+    """Give each cluster a component of its own, from (draws, clusters, components) overlaps."""
+    places = overlaps.argmax(axis=2)
+    # In most draws every cluster prefers a different component, which leaves nothing to solve.
+    for i in np.flatnonzero((np.diff(np.sort(places), axis=1) == 0).any(axis=1)):
+        places[i] = linear_sum_assignment(overlaps[i], maximize=True)[1]
+    return places
 
 
 def _template(probabilities: np.ndarray, log_density: np.ndarray, count: int) -> np.ndarray:
@@ -101,8 +110,7 @@ def _template(probabilities: np.ndarray, log_density: np.ndarray, count: int) ->
         fits = log_density + np.log(probabilities[:, :count].sum(axis=1))
     template = probabilities[fits.sum(axis=1).argmax(), :count]
     for _ in range(_MOST_ROUNDS):
-        overlaps = template @ probabilities.mT
-        orders = np.array([linear_sum_assignment(draw, maximize=True)[1] for draw in overlaps])
+        orders = _best_match(template @ probabilities.mT)
         aligned = probabilities[np.arange(len(orders))[:, None], orders]
         previous, template = template, aligned.mean(axis=0)
         if np.array_equal(previous, template):
@@ -110,12 +118,12 @@ def _template(probabilities: np.ndarray, log_density: np.ndarray, count: int) ->
     return template
 
 
-def _biggest_first(membership: np.ndarray, values: np.ndarray) -> np.ndarray:
+def _biggest_first(membership: np.ndarray, rows: DataRows) -> np.ndarray:
     """Order clusters by the rows that they win, and equal ones by position.
 
     Unlike the mean weights, neither changes with the seed when two clusters are of one size.
     """
     labels, count = membership.argmax(axis=0), len(membership)
-    sizes = np.bincount(labels, minlength=count)
-    positions = np.bincount(labels, np.nan_to_num(values[:, 0]), minlength=count)
-    return np.lexsort((-membership.sum(axis=1), positions, -sizes))
+    sizes = np.bincount(labels, rows.frequencies, count)
+    positions = np.bincount(labels, rows.frequencies * np.nan_to_num(rows.values[:, 0]), count)
+    return np.lexsort((-membership @ rows.frequencies, positions, -sizes))

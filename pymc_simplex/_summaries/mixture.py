@@ -1,65 +1,34 @@
 """A mixture at each posterior draw, as arrays, with chains laid end to end.
 
-Every summary is built on `MixtureDraws.tiles`, which visits draws x components x rows in pieces
-that fit the processor's cache, so that memory never grows with that product.
+Every summary is built on `MixtureDraws.tiles`, so that memory never grows with the product of
+draws, components and rows.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from functools import partial
+from collections.abc import Iterator
+from functools import cached_property, partial
 from itertools import pairwise
-from typing import NamedTuple, Self
 
 import numpy as np
 
-from pymc_simplex._compile.blocks import aligned_zeros
-from pymc_simplex._compile.lanes import WIDTH
 from pymc_simplex._mixture.kernels.missing import group_by_pattern
 from pymc_simplex._summaries.kernels.membership import (
     choose_components,
+    diagonal_log_terms,
     gaussian_log_terms,
-    normalise_draws,
+)
+from pymc_simplex._summaries.tiles import (
+    DataRows,
+    Tile,
+    evenly_spread,
+    make_tiles,
+    padded_zeros,
+    row_blocks,
 )
 
-_TILE_CELLS = 2**16
-# Not a power of two, which would make all of a tile's lines compete for the same cache sets.
-_TILE_ROWS = 33 * WIDTH
-
-
-def evenly_spread(size: int, wanted: int) -> np.ndarray:
-    """Return `wanted` positions below `size`, or all of them if there are fewer."""
-    wanted = min(size, wanted)
-    return np.arange(wanted) * size // max(wanted, 1)
-
-
-@dataclass(frozen=True)
-class DataRows:
-    """A (rows, features) table, with the values of the `pm.Data` variables that go with it."""
-
-    table: np.ndarray
-    constants: Mapping[str, np.ndarray] = field(default_factory=dict)
-    chosen: np.ndarray | slice = field(default_factory=lambda: slice(None))
-
-    @property
-    def values(self) -> np.ndarray:
-        return self.table[self.chosen]
-
-    def __len__(self) -> int:
-        return len(self.table if isinstance(self.chosen, slice) else self.chosen)
-
-    def take(self, positions: np.ndarray) -> Self:
-        """Choose rows of the table. The rest stay, as nothing says which constants are per row."""
-        return replace(self, chosen=positions)
-
-
-class Tile(NamedTuple):
-    """The results for some of the draws and rows. The next tile overwrites them."""
-
-    draws: slice
-    rows: slice | np.ndarray
-    probabilities: np.ndarray  # (draws, components, rows)
-    log_density: np.ndarray  # (draws, rows)
+# At this many times the components' extent, rounding has not yet erased the gaps between them.
+_FARTHEST = 1e10
+_EXTENT_DRAWS = 32
 
 
 class MixtureDraws(ABC):
@@ -74,7 +43,11 @@ class MixtureDraws(ABC):
         (draws, components), averaged over the fitted rows if each row has its own.
     counts : ndarray
         The number of components that are on in each draw.
+    has_strays : bool
+        Whether a row may come from a background instead of a component.
     """
+
+    has_strays = False
 
     def __init__(self, weights: np.ndarray) -> None:
         # A weight computed as one less the others may round to just below zero.
@@ -124,22 +97,47 @@ class MixtureDraws(ABC):
         with np.errstate(divide="ignore"):
             return peak + np.log(total / len(draws))
 
+    def stray_probability(self, rows: DataRows) -> np.ndarray:
+        """Average, over all the draws, each row's probability of belonging to no component."""
+        draws, total = np.arange(len(self.counts)), np.zeros(len(rows))
+        if self.has_strays:
+            for tile in self.tiles(rows, draws, self.components_on(draws)):
+                total[tile.rows] += np.sum(tile.stray, axis=0)
+        return total / len(draws)
+
     def assignments(
         self, rows: DataRows, draws: np.ndarray, components: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
-        """Draw each row's place in the line of `components`, giving (draws, rows)."""
+        """Draw each row's place in the line of `components`, or -1, giving (draws, rows)."""
         result = np.empty((len(draws), len(rows)), np.min_scalar_type(-components.shape[1] - 1))
         for tile in self.tiles(rows, draws, components):
-            uniforms = rng.random(tile.log_density.shape)
-            probabilities = np.ascontiguousarray(tile.probabilities)
-            result[tile.draws, tile.rows] = choose_components(probabilities, uniforms)
+            result[tile.draws, tile.rows] = _draw_places(tile, rng)
         return result
+
+    def sizes(
+        self, rows: DataRows, draws: np.ndarray, components: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Draw the number of rows in each of `components`. A weighted row is shared out."""
+        sizes, frequencies = np.zeros(components.shape), rows.frequencies
+        for tile in self.tiles(rows, draws, components):
+            if rows.sample_weight is None:
+                places = _draw_places(tile, rng)[:, None]
+                sizes[tile.draws] += (places == np.arange(sizes.shape[1])[:, None]).sum(axis=2)
+            else:
+                sizes[tile.draws] += _draw_weighted_sizes(tile, frequencies[tile.rows], rng)
+        return sizes
 
 
 class GaussianDraws(MixtureDraws):
     """Gaussian components whose weights and parameters are the same for every row.
 
-    `means` is (draws, components, features), and `covariances` has the features twice.
+    Attributes
+    ----------
+    means : ndarray
+        (draws, components, features).
+    covariances : ndarray
+        Matrices, (draws, components, features, features), or else the variances of diagonal ones,
+        (draws, components, features). An axis along which they don't vary may have length 1.
     """
 
     def __init__(self, weights: np.ndarray, means: np.ndarray, covariances: np.ndarray) -> None:
@@ -147,52 +145,107 @@ class GaussianDraws(MixtureDraws):
         self.means = np.require(means, np.float64, ["C", "W"])
         self.covariances = np.require(covariances, np.float64, ["C", "W"])
 
+    def moments(self, draws: np.ndarray, components: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Gather the `means` and `covariances` of `components`, with tied ones still given once."""
+        return self.means[draws[:, None], components], gather(self.covariances, draws, components)
+
+    def reordered(self, components: np.ndarray) -> "GaussianDraws":
+        """Keep only `components`, which has a line for every draw, in that order."""
+        draws = np.arange(len(components))
+        weights = np.where(components >= 0, self.weights[draws[:, None], components], 0)
+        return GaussianDraws(weights, *self.moments(draws, components))
+
     def tiles(self, rows: DataRows, draws: np.ndarray, components: np.ndarray) -> Iterator[Tile]:
         values = np.require(rows.values, np.float64, ["C", "W"])
         if values.shape[1] != self.means.shape[2]:
             raise ValueError(
                 f"rows must have {self.means.shape[2]} features, got {values.shape[1]}"
             )
-        for block in _blocks_with_the_same_gaps(values):
-            (features,) = np.nonzero(~np.isnan(values[block][0]))
-            observed = values[block][:, features].T
-            size = observed.shape[1]
-            points = _padded(len(features), size)
-            points[:, :size] = observed
-            parameters = self.weights, self.means, self.covariances
-            fill = partial(gaussian_log_terms, points, features.copy(), *parameters)
-            yield from sweep(fill, block, size, draws, components)
+        values, shrinkage = self._within_reach(values)
+        parameters = self.weights, self.means, self.covariances
+        is_diagonal = self.covariances.ndim == 3
+        for block in row_blocks(len(values)) if is_diagonal else _blocks_with_same_gaps(values):
+            if is_diagonal:
+                fill = partial(diagonal_log_terms, _as_lines(values[block]), *parameters)
+            else:
+                features = np.flatnonzero(~np.isnan(values[block][0]))
+                points = _as_lines(values[block][:, features])
+                fill = partial(gaussian_log_terms, points, features.copy(), *parameters)
+            for tile in make_tiles(fill, block, len(values[block]), draws, components):
+                if shrinkage is not None:
+                    with np.errstate(over="ignore"):
+                        tile.log_density[:] *= shrinkage[block] ** 2
+                yield tile
+
+    @cached_property
+    def _extent(self) -> tuple[np.ndarray, np.ndarray]:
+        """A centre among the components, and how far from it they reach in each feature."""
+        draws = evenly_spread(len(self.counts), _EXTENT_DRAWS)
+        on = self.components_on(draws)
+        means, covariances = self.moments(draws, np.where(on >= 0, on, on[:, :1]))
+        reach = abs(means - means[0, 0]) + np.sqrt(abs(variances_of(covariances)))
+        return means[0, 0], reach.max(axis=(0, 1))
+
+    def _within_reach(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """Move huge rows towards the centre, and say by what factor, lest their squares overflow.
+
+        So far out, membership depends on a row's direction alone, and its log density is
+        proportional to its squared distance.
+        """
+        centre, reach = self._extent
+        offsets = values - centre
+        far = (abs(offsets) > _FARTHEST * reach).any(axis=1)
+        if not far.any():
+            return values, None
+        lengths = np.nanmax(abs(offsets[far]), axis=1, keepdims=True)
+        directions = offsets[far] / lengths
+        allowed = _FARTHEST / np.nanmax(abs(directions) / reach, axis=1, keepdims=True)
+        values, shrinkage = values.copy(), np.ones(len(values))
+        values[far] = centre + allowed * directions
+        with np.errstate(over="ignore"):
+            shrinkage[far] = (lengths / allowed)[:, 0]
+        return values, shrinkage
 
 
-def sweep(
-    fill: Callable[[np.ndarray, np.ndarray, np.ndarray], None],
-    rows: slice | np.ndarray,
-    size: int,
-    draws: np.ndarray,
-    components: np.ndarray,
-) -> Iterator[Tile]:
-    """Make the tiles of `size` rows; `fill(draws, components, out)` gives log(weight * density)."""
-    draws, components = np.ascontiguousarray(draws), np.ascontiguousarray(components)
-    width = components.shape[1]
-    step = max(1, min(len(draws), _TILE_CELLS // (width * max(size, WIDTH))))
-    all_terms, all_sums = _padded(step, width, size), _padded(step, size)
-    for start in range(0, len(draws), step):
-        part = slice(start, min(start + step, len(draws)))
-        terms, log_sums = all_terms[: part.stop - start], all_sums[: part.stop - start]
-        fill(draws[part], components[part], terms)
-        normalise_draws(terms, log_sums)
-        yield Tile(part, rows, terms[..., :size], log_sums[:, :size])
+def gather(parameter: np.ndarray, draws: np.ndarray, components: np.ndarray) -> np.ndarray:
+    """Index a (draws or 1, components or 1, ...) parameter, whose axes of length 1 stay so."""
+    lines = draws[:, None] if len(parameter) > 1 else np.zeros((1, 1), int)
+    return parameter[lines, components if parameter.shape[1] > 1 else np.zeros((1, 1), int)]
 
 
-def _padded(*shape: int) -> np.ndarray:
-    """Allocate zeros with the last axis rounded up to whole lanes."""
-    return aligned_zeros(*shape[:-1], shape[-1] + -shape[-1] % WIDTH)
+def variances_of(covariances: np.ndarray) -> np.ndarray:
+    """Take the diagonals of covariances that are laid out as in `GaussianDraws`."""
+    return covariances if covariances.ndim == 3 else np.linalg.diagonal(covariances)
 
 
-def _blocks_with_the_same_gaps(values: np.ndarray) -> Iterator[slice | np.ndarray]:
+def _draw_places(tile: Tile, rng: np.random.Generator) -> np.ndarray:
+    uniforms = rng.random(tile.log_density.shape)
+    places = choose_components(np.ascontiguousarray(tile.probabilities), uniforms)
+    if tile.stray is not None:
+        places[rng.random(places.shape) < tile.stray] = -1
+    return places
+
+
+def _draw_weighted_sizes(
+    tile: Tile, frequencies: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Split each row into ceil(weight) equal parts, each of which draws its own component."""
+    parts = np.ceil(frequencies).astype(np.int64)
+    kept = parts if tile.stray is None else rng.binomial(parts, 1 - tile.stray.clip(0, 1))
+    # Rounding must not push a sum above one, and the last place takes a row that is impossible.
+    shares = np.pad((1 - 1e-12) * tile.probabilities.mT, [(0, 0), (0, 0), (0, 1)])
+    return (frequencies / np.maximum(parts, 1)) @ rng.multinomial(kept, shares)[..., :-1]
+
+
+def _as_lines(values: np.ndarray) -> np.ndarray:
+    points = padded_zeros(*values.T.shape)
+    points[:, : len(values)] = values.T
+    return points
+
+
+def _blocks_with_same_gaps(values: np.ndarray) -> list[slice] | list[np.ndarray]:
     if not np.isnan(values).any():
-        yield from (slice(start, start + _TILE_ROWS) for start in range(0, len(values), _TILE_ROWS))
-        return
+        return row_blocks(len(values))
     order, bounds = group_by_pattern(values)
-    for first, end in pairwise(bounds):
-        yield from np.split(order[first:end], range(_TILE_ROWS, end - first, _TILE_ROWS))
+    patterns = (order[first:end] for first, end in pairwise(bounds))
+    return [pattern[block] for pattern in patterns for block in row_blocks(len(pattern))]

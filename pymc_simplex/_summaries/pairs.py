@@ -7,9 +7,10 @@ import pymc as pm
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from pymc_simplex._summaries.fit import Fit
 from pymc_simplex._summaries.labelling import Labelling
-from pymc_simplex._summaries.mixture import evenly_spread
+from pymc_simplex._summaries.reading import read_fit
+from pymc_simplex._summaries.tiles import evenly_spread
+from pymc_simplex._tables.coordinates import index_coordinates
 
 _MOST_ROWS = 5_000
 _BATCH_CELLS = 2**22
@@ -42,7 +43,7 @@ def coclustering(
         the likeliest cluster, and `order`, the positions that sort the matrix into blocks, with
         like next to like within each.
     """
-    fit = Fit(idata, model, var_name)
+    fit = read_fit(idata, model, var_name)
     positions = _positions(rows, len(fit.rows))
     if len(positions) > _MOST_ROWS:
         raise ValueError(
@@ -54,19 +55,24 @@ def coclustering(
     batches = -(-int(fit.mixture.counts.sum()) * len(positions) // _BATCH_CELLS)
     for draws in np.array_split(np.arange(fit.size), min(batches, fit.size)):
         components = fit.mixture.components_on(draws)
-        probabilities = fit.mixture.probabilities(subset, draws, components)[0][components >= 0]
-        together += probabilities.T @ probabilities
+        shares = np.empty((*components.shape, len(positions)))
+        for tile in fit.mixture.tiles(subset, draws, components):
+            shares[tile.draws, :, tile.rows] = tile.shares
+        shares = shares[components >= 0]
+        together += shares.T @ shares
     together /= fit.size
     np.fill_diagonal(together, 1.0)
 
     belonging = Labelling(fit.mixture, fit.rows, count).membership(subset)
     cluster, confidence = belonging.argmax(axis=0), belonging.max(axis=0)
-    names = fit.row_coords[positions]
-    matrix = xr.DataArray(together, {"row": names, "other_row": names}, name="coclustering")
+    index, dims = fit.index[positions], (fit.unit, f"other_{fit.unit}")
+    others = index.set_names([name and f"other_{name}" for name in index.names])
+    coords = fit.coords(index).assign(index_coordinates(others, dims[1]))
+    matrix = xr.DataArray(together, coords, dims, name="coclustering")
     return matrix.assign_coords(
-        cluster=("row", cluster),
-        confidence=("row", confidence),
-        order=("row", _order(together, cluster, confidence)),
+        cluster=(fit.unit, cluster),
+        confidence=(fit.unit, confidence),
+        order=(fit.unit, _order(together, cluster, confidence)),
     )
 
 

@@ -6,10 +6,10 @@ import xarray as xr
 from scipy.optimize import linear_sum_assignment
 from scipy.special import xlogy
 
-from pymc_simplex._summaries.fit import Fit
 from pymc_simplex._summaries.kernels.partition import descend
 from pymc_simplex._summaries.labelling import Labelling
-from pymc_simplex._summaries.mixture import evenly_spread
+from pymc_simplex._summaries.reading import read_fit
+from pymc_simplex._summaries.tiles import evenly_spread
 
 # Large data sets make do with fewer draws and starts; their posterior is tight anyway.
 _ASSIGNMENTS, _FEWEST_DRAWS, _MOST_DRAWS = 2 * 10**7, 200, 2_000
@@ -42,7 +42,7 @@ def point_partition(
         `uncertainty` is the probability that most of the rows in the row's component belong to
         another block. `expected_vi` is the partition's expected loss in bits.
     """
-    fit = Fit(idata, model, var_name)
+    fit = read_fit(idata, model, var_name)
     labelling = Labelling(fit.mixture, fit.rows, count)
     wanted = np.clip(_ASSIGNMENTS // len(fit.rows), _FEWEST_DRAWS, _MOST_DRAWS)
     draws = evenly_spread(fit.size, wanted)
@@ -58,11 +58,11 @@ def point_partition(
     )
     return xr.Dataset(
         {
-            "label": ("row", _numbered(blocks, labelling.rough_membership)),
-            "uncertainty": ("row", misplaced / len(draws)),
+            "label": (fit.unit, _numbered(blocks, labelling.rough_membership)),
+            "uncertainty": (fit.unit, misplaced / len(draws)),
             "expected_vi": loss,
         },
-        {"row": fit.row_coords},
+        fit.coords(fit.index),
         {"count": labelling.count},
     )
 

@@ -6,12 +6,15 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from pymc_simplex._summaries.component_axes import find_ownership
+from pymc_simplex._summaries.component_axes import Ownership, find_ownership
 from pymc_simplex._summaries.count import CountWarning
 from pymc_simplex._summaries.fit import Fit
 from pymc_simplex._summaries.labelling import Labelling
-from pymc_simplex._summaries.mixture import evenly_spread
+from pymc_simplex._summaries.model_fit import ModelFit
+from pymc_simplex._summaries.reading import read_fit
+from pymc_simplex._summaries.tiles import evenly_spread
 
+_DIMS = ("chain", "draw")
 _GROUPS_OF_DRAWS = ("sample_stats", "log_likelihood", "log_prior", "posterior_predictive")
 _GROUPS_OF_DATA = ("observed_data", "constant_data")
 
@@ -59,25 +62,30 @@ def relabel(
     array([[[-1. ,  1. ],
             [-1.1,  1.1]]])
     """
-    fit = Fit(idata, model, var_name)
+    fit = read_fit(idata, model, var_name)
     labelling = Labelling(fit.mixture, fit.rows, count)
     kept = _chains_of_one_length(fit, labelling)
     chains, draws = np.unravel_index(kept, fit.shape)
     components = labelling.components(kept.ravel())[:, : labelling.count].reshape(*kept.shape, -1)
+    kept_coords = {"chain": fit.chains[chains[:, 0]], "draw": np.arange(kept.shape[1])}
 
     def select(group: xr.Dataset) -> xr.Dataset:
         group = group.sel(chain=fit.chains, draw=fit.draws).drop_vars(["chain", "draw"])
-        chosen = group.isel(
-            chain=xr.Variable(("chain", "draw"), chains), draw=xr.Variable(("chain", "draw"), draws)
-        )
-        return chosen.assign_coords(chain=fit.chains[chains[:, 0]], draw=np.arange(kept.shape[1]))
+        places = {"chain": xr.Variable(_DIMS, chains), "draw": xr.Variable(_DIMS, draws)}
+        return group.isel(places, missing_dims="ignore").assign_coords(kept_coords)
 
-    axes, families, meaningless = find_ownership(fit)
+    axes, families, meaningless = (
+        find_ownership(fit) if isinstance(fit, ModelFit) else _by_dims(fit)
+    )
     transformed = [name for name in fit.posterior.data_vars if str(name).endswith("__")]
-    posterior = select(fit.posterior.drop_vars([*meaningless, *transformed]))
-    variables = {name: array.variable for name, array in posterior.data_vars.items()}
-    for name in axes.keys() & variables.keys():
-        variables[name] = _permuted(variables[name], 2 + axes[name], components)
+    posterior = fit.posterior.drop_vars([*meaningless, *transformed])
+    shared = select(posterior.drop_vars(axes, errors="ignore"))
+    variables = {
+        name: _permuted(array.variable, 2 + axes[name], chains, draws, components)
+        if name in axes
+        else shared[name].variable
+        for name, array in posterior.data_vars.items()
+    }
     for family in families:
         stacked = np.stack([variables[name].values for name in family], axis=2)
         for cluster, name in enumerate(family[: labelling.count]):
@@ -87,7 +95,8 @@ def relabel(
             del variables[name]
 
     used = {dim for variable in variables.values() for dim in variable.dims} - {"cluster"}
-    coords = {dim: posterior[dim] for dim in used} | {"cluster": np.arange(labelling.count)}
+    coords = {dim: posterior[dim].variable for dim in used} | kept_coords
+    coords["cluster"] = np.arange(labelling.count)
     attrs = labelling.attrs | {
         "kept": kept.size / fit.size,
         "relabelled": ", ".join([*axes, *(name for family in families for name in family)]),
@@ -102,11 +111,20 @@ def relabel(
     return xr.DataTree.from_dict(groups)
 
 
-def _permuted(variable: xr.Variable, axis: int, order: np.ndarray) -> xr.Variable:
-    values = np.moveaxis(variable.values, axis, 2)
-    chains, draws = np.indices(order.shape[:2])[..., None]
+def _by_dims(fit: Fit) -> Ownership:
+    """Read off an estimator's tree which variables belong to the components."""
+    arrays = {str(name): array for name, array in fit.posterior.data_vars.items()}
+    axes = {n: a.dims.index("component") - 2 for n, a in arrays.items() if "component" in a.dims}
+    return Ownership(axes, [], [])
+
+
+def _permuted(
+    variable: xr.Variable, axis: int, chains: np.ndarray, draws: np.ndarray, order: np.ndarray
+) -> xr.Variable:
+    """Gather only what is kept, which is a small part of a variable with many spare components."""
+    values = np.moveaxis(variable.values, axis, 2)[chains[..., None], draws[..., None], order]
     dims = (*variable.dims[:axis], "cluster", *variable.dims[axis + 1 :])
-    return xr.Variable(dims, np.moveaxis(values[chains, draws, order], 2, axis), variable.attrs)
+    return xr.Variable(dims, np.moveaxis(values, 2, axis), variable.attrs)
 
 
 def _chains_of_one_length(fit: Fit, labelling: Labelling) -> np.ndarray:

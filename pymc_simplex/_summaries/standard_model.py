@@ -1,6 +1,5 @@
-"""The estimator's model, which a saved tree describes well enough to build again."""
+"""The estimator's model."""
 
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,8 @@ import xarray as xr
 
 from pymc_simplex._families.gaussian import GaussianComponents
 from pymc_simplex._mixture import SparseMixture
+from pymc_simplex._summaries.saved_fit import GAUSSIAN_MARK
 from pymc_simplex._weights import SparseWeights, log_count_prior
-
-_MARK = "sparse_gaussian_mixture_covariance_type"
 
 
 def standard_model(
@@ -30,28 +28,11 @@ def standard_model(
 def describe_model(
     idata: xr.DataTree, model: pm.Model, frame: pd.DataFrame, covariance_type: str
 ) -> None:
-    """Record in the tree what `described_model` needs."""
+    """Record in the tree what the summaries need."""
     prior = np.exp(log_count_prior(model["w"]).eval(mode="FAST_COMPILE"))
     coords = {"row": frame.index.to_numpy(), "feature": idata.posterior["feature"].values}
     idata["observed_data"] = xr.Dataset({"y": xr.DataArray(frame.to_numpy(copy=True), coords)})
     idata["constant_data"] = xr.Dataset(
         {"count_prior": ("count", prior)}, {"count": np.arange(1, len(prior) + 1)}
     )
-    idata.posterior.attrs[_MARK] = covariance_type
-
-
-def described_model(idata: xr.DataTree) -> pm.Model | None:
-    """Build the model of a tree that `describe_model` has marked."""
-    if _MARK not in idata.posterior.attrs:
-        return None
-    prior, data = idata.constant_data["count_prior"].values, idata.observed_data["y"].values
-    return _rebuilt(
-        data.astype(float).tobytes(), len(data), tuple(prior), idata.posterior.attrs[_MARK]
-    )
-
-
-# Building a model takes longer than most summaries do, and a new one would be compiled anew.
-@lru_cache(maxsize=4)
-def _rebuilt(cells: bytes, rows: int, prior: tuple[float], covariance_type: str) -> pm.Model:
-    data = np.frombuffer(cells).reshape(rows, -1)
-    return standard_model(data, len(prior), np.array(prior), covariance_type)
+    idata.posterior.attrs[GAUSSIAN_MARK] = covariance_type

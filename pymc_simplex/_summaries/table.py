@@ -1,76 +1,125 @@
 """What each cluster is like."""
 
+from typing import Any
+
 import numpy as np
 import pymc as pm
 import xarray as xr
 
-from pymc_simplex._summaries.fit import Fit, interval_ends
+from pymc_simplex._summaries.columns import Column, read_columns
+from pymc_simplex._summaries.fit import Fit, as_index
+from pymc_simplex._summaries.intervals import STATS, check_prob, describe
 from pymc_simplex._summaries.labelling import Labelling
-from pymc_simplex._summaries.mixture import GaussianDraws, evenly_spread
-
-# Sizes and bootstraps cost a random number for each row of each draw.
-_MOST_RANDOM_DRAWS = 1_000
+from pymc_simplex._summaries.profiles import (
+    mean_shares,
+    parameter_profiles,
+    random_draws,
+    row_covariances,
+    row_profiles,
+)
+from pymc_simplex._summaries.reading import read_fit
 
 
 def cluster_table(
     idata: xr.DataTree,
     *,
+    extra: Any = None,
     prob: float = 0.89,
     count: int | None = None,
     model: pm.Model | None = None,
     var_name: str | None = None,
 ) -> xr.Dataset:
-    """Describe each cluster's weight, size, location and spread, with credible intervals.
+    """Describe each cluster's weight and size, and each column in it, with credible intervals.
 
-    For Gaussian components, location and spread are their means and standard deviations. For any
-    other, they are those of the rows in the cluster, with intervals from the Bayesian bootstrap;
-    `relabel` gives the family's own parameters.
+    For Gaussian components, location and spread are their means and standard deviations, without
+    any known errors of the rows and before any censoring. For other families, for regressions and
+    for `extra`, they are those of the rows in the cluster, with intervals from the Bayesian
+    bootstrap; `relabel` gives a family's own parameters.
 
     Parameters
     ----------
     idata, count, model, var_name
         As in `membership`.
+    extra : DataFrame, optional
+        Columns that were not fitted, to describe as well. They may be of any type, and are matched
+        to the fitted rows or groups by their index, or else by their order.
     prob : float
         The probability within the equal-tailed intervals.
 
     Returns
     -------
     Dataset
-        `weight` and `size`, the number of fitted rows, have dims ``(cluster, stat)``. `location`
-        and `spread` have ``(cluster, feature, stat)``, where `stat` is ``"mean"``, ``"lower"`` or
-        ``"upper"``. `covariance` is the posterior mean, ``(cluster, feature, other_feature)``.
+        `weight` and `size`, the number of fitted rows, have dims ``(cluster, stat)``, where `stat`
+        is ``"mean"``, ``"lower"`` or ``"upper"``. Numeric columns have `location` and `spread`,
+        ``(cluster, feature, stat)``, and a mean `covariance`, ``(cluster, feature,
+        other_feature)``. Other columns have `probability`, ``(cluster, category, stat)``, with
+        each category's `column` and `value` as coordinates. The attribute `described_by` says
+        whether the fitted columns are described by ``"parameters"`` or by ``"rows"``.
     """
-    ends = interval_ends(prob)
-    fit = Fit(idata, model, var_name)
+    check_prob(prob)
+    fit = read_fit(idata, model, var_name)
+    columns = read_columns(fit, extra)
     labelling = Labelling(fit.mixture, fit.rows, count)
-    draws, components = labelling.draws, labelling.clusters
-    some = evenly_spread(len(draws), _MOST_RANDOM_DRAWS)
-    rng = np.random.default_rng(0)
-    assignments = fit.mixture.assignments(fit.rows, draws[some], components[some], rng)
-    sizes = np.array([np.bincount(draw, minlength=components.shape[1]) for draw in assignments])
-    means, covariances = cluster_moments(fit, labelling)
+    weights = fit.mixture.weights[labelling.draws[:, None], labelling.clusters]
+    sizes = fit.mixture.sizes(fit.rows, *random_draws(fit, labelling), np.random.default_rng(0))
+    totals = {
+        name: (("cluster", "stat"), describe(draws[:, : labelling.count], prob))
+        for name, draws in {"weight": weights, "size": sizes}.items()
+    }
+    table = describe_columns(fit, labelling, columns, prob).assign(totals)
+    return table[[*totals, *table.drop_vars(totals).data_vars]]
 
-    def describe(samples: np.ndarray) -> np.ndarray:
-        return np.stack([samples.mean(axis=0), *np.quantile(samples, ends, axis=0)], axis=-1)
 
-    per_cluster, per_feature = ("cluster", "stat"), ("cluster", "feature", "stat")
+def describe_columns(
+    fit: Fit, labelling: Labelling, columns: list[Column], prob: float
+) -> xr.Dataset:
+    """Compute the part of `cluster_table` that is about `columns`."""
+    numeric = [column for column in columns if column.categories is None]
+    fitted = {j: column.feature for j, column in enumerate(numeric) if column.feature is not None}
+    parameters = parameter_profiles(fit, labelling, list(fitted.values()))
+    location, spread = np.empty((2, labelling.count, len(numeric), len(STATS)))
+    covariance = np.zeros((labelling.count, len(numeric), len(numeric)))
+    probability = None
+    if parameters is None or len(fitted) < len(columns):
+        profiles = row_profiles(fit, columns, *random_draws(fit, labelling), labelling.count)
+        location, spread, probability = (describe(draws, prob) for draws in profiles)
+        covariance = row_covariances(fit.rows, numeric, mean_shares(fit, labelling))
+    if parameters is not None:
+        (means, spreads, _), own, places = *parameters, np.array(list(fitted), int)
+        location[:, places], spread[:, places] = describe(means, prob), describe(spreads, prob)
+        covariance[:, places[:, None], places] = own
+
+    features = as_index([column.label for column in numeric])
     table = xr.Dataset(
         {
-            "weight": (per_cluster, describe(fit.mixture.weights[draws[:, None], components])),
-            "size": (per_cluster, describe(sizes)),
-            "location": (per_feature, describe(means)),
-            "spread": (per_feature, describe(np.sqrt(np.linalg.diagonal(covariances)))),
-            "covariance": (("cluster", "feature", "other_feature"), covariances.mean(axis=0)),
+            "location": (("cluster", "feature", "stat"), location),
+            "spread": (("cluster", "feature", "stat"), spread),
+            "covariance": (("cluster", "feature", "other_feature"), covariance),
         },
         {
-            "cluster": np.arange(components.shape[1]),
-            "feature": fit.features,
-            "other_feature": fit.features,
-            "stat": ["mean", "lower", "upper"],
+            "cluster": np.arange(labelling.count),
+            "feature": features,
+            "other_feature": features,
+            "stat": STATS,
         },
-        labelling.attrs | {"prob": prob},
+        labelling.attrs | {"prob": prob, "described_by": "parameters" if parameters else "rows"},
     )
-    return table.isel(cluster=slice(labelling.count))
+    if probability is not None and probability.size:
+        dims = "cluster", "category", "stat"
+        table = table.assign_coords(category_coords(columns)).assign(
+            probability=(dims, probability)
+        )
+    return table
+
+
+def category_coords(columns: list[Column]) -> dict[str, Any]:
+    """Label the categories of all the columns, as text so that netCDF can store them."""
+    pairs = [(str(c.label), str(value)) for c in columns for value in c.categories or ()]
+    return {
+        "category": [f"{label} = {value}" for label, value in pairs],
+        "column": ("category", [label for label, _ in pairs]),
+        "value": ("category", [value for _, value in pairs]),
+    }
 
 
 def cluster_weights(
@@ -94,13 +143,9 @@ def cluster_weights(
         from the attribute `count` on hold the weight of spare components, heaviest first. Weights
         that differ between rows are averaged over the fitted rows.
     """
-    fit = Fit(idata, model, var_name)
+    fit = read_fit(idata, model, var_name)
     labelling = Labelling(fit.mixture, fit.rows, count)
-    components = labelling.components(np.arange(fit.size))
-    weights = np.zeros_like(fit.mixture.weights)
-    weights[:, : components.shape[1]] = np.where(
-        components >= 0, np.take_along_axis(fit.mixture.weights, components, axis=1), 0.0
-    )
+    weights = ordered_weights(fit, labelling)
     return xr.DataArray(
         weights.reshape(*fit.shape, -1),
         {"chain": fit.chains, "draw": fit.draws, "cluster": np.arange(weights.shape[1])},
@@ -109,33 +154,11 @@ def cluster_weights(
     )
 
 
-def cluster_moments(fit: Fit, labelling: Labelling) -> tuple[np.ndarray, np.ndarray]:
-    """Return draws of each cluster's mean and covariance, and after them the spare components'."""
-    if isinstance(fit.mixture, GaussianDraws):
-        on = labelling.draws[:, None], labelling.clusters
-        return fit.mixture.means[on], fit.mixture.covariances[on]
-    some = evenly_spread(len(labelling.draws), _MOST_RANDOM_DRAWS)
-    return _bootstrap_moments(fit, labelling.draws[some], labelling.clusters[some])
-
-
-def _bootstrap_moments(
-    fit: Fit, draws: np.ndarray, components: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Draw the mean and covariance of the complete rows in each cluster."""
-    rng = np.random.default_rng(0)
-    rows = fit.rows.take(np.flatnonzero(~np.isnan(fit.rows.values).any(axis=1)))
-    centre = rows.values.mean(axis=0)
-    # With a leading one, a single weighted product holds the zeroth, first and second moments.
-    extended = np.column_stack([np.ones(len(rows)), rows.values - centre])
-    sums = np.zeros((*components.shape, extended.shape[1], extended.shape[1]))
-    for tile in fit.mixture.tiles(rows, draws, components):
-        weights = tile.probabilities * rng.standard_exponential(tile.log_density.shape)[:, None]
-        block = extended[tile.rows]
-        sums[tile.draws] += (weights[:, :, None] * block.T) @ block
-    with np.errstate(invalid="ignore"):
-        moments = sums / sums[..., :1, :1]
-    means = moments[..., 0, 1:]
-    covariances = moments[..., 1:, 1:] - means[..., None] * means[..., None, :]
-    variances = np.einsum("...ii->...i", covariances)
-    np.maximum(variances, 0, out=variances)
-    return centre + means, covariances
+def ordered_weights(fit: Fit, labelling: Labelling) -> np.ndarray:
+    """Compute the (draws, components) values of `cluster_weights`."""
+    components = labelling.components(np.arange(fit.size))
+    weights = np.zeros_like(fit.mixture.weights)
+    weights[:, : components.shape[1]] = np.where(
+        components >= 0, np.take_along_axis(fit.mixture.weights, components, axis=1), 0.0
+    )
+    return weights

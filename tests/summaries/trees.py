@@ -5,9 +5,11 @@ from types import SimpleNamespace
 import arviz as az
 import numpy as np
 import pymc as pm
+import xarray as xr
 from scipy import stats
 
 import pymc_simplex as ps
+from pymc_simplex._tables.coordinates import storable_coordinates
 
 CENTRES = np.array([[0.0, 2.0], [0.0, -2.0], [4.0, 0.0]])
 SIZES = np.array([60, 40, 20])
@@ -17,6 +19,22 @@ def tree(chains=2, dims=None, coords=None, **posterior):
     """Split the draws, which come first in each array, into chains."""
     split = {k: np.reshape(v, (chains, -1, *np.shape(v)[1:])) for k, v in posterior.items()}
     return az.from_dict({"posterior": split}, dims=dims, coords=coords)
+
+
+def estimator_tree(kind, frame, w, mean, covariance, sample_weight=None):
+    """Lay draws out as `SparseGaussianMixture` stores them."""
+    own = {"full": ["component", "feature", "feature_bis"], "tied": ["feature", "feature_bis"]}
+    own |= {"diag": ["component", "feature"], "spherical": ["component"]}
+    dims = {"w": ["component"], "c_mean": ["component", "feature"], "c_covariance": own[kind]}
+    idata = tree(dims=dims, w=w, c_mean=mean, c_covariance=covariance)
+    idata.posterior.attrs["sparse_gaussian_mixture_covariance_type"] = kind
+    coords = storable_coordinates(frame.index) | storable_coordinates(frame.columns, "feature")
+    idata["observed_data"] = xr.Dataset({"y": (("row", "feature"), frame.to_numpy())}, coords)
+    constants = {"count_prior": ("count", np.full(w.shape[1], 1 / w.shape[1]))}
+    if sample_weight is not None:
+        constants["sample_weight"] = "row", sample_weight
+    idata["constant_data"] = xr.Dataset(constants)
+    return idata
 
 
 def shuffled(rng, **draws):

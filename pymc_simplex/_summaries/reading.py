@@ -1,0 +1,53 @@
+"""Choosing how to read a tree: by itself, with its model's mixture, or for its weights alone."""
+
+import pymc as pm
+import xarray as xr
+
+from pymc_simplex._summaries.fit import Fit
+from pymc_simplex._summaries.model_fit import ModelFit
+from pymc_simplex._summaries.observed import observed_mixtures
+from pymc_simplex._summaries.saved_fit import saved_kind
+from pymc_simplex._summaries.weights_fit import WeightsFit
+from pymc_simplex._weights import is_sparse_weights
+
+
+def read_fit(idata: xr.DataTree, model: pm.Model | None = None, var_name: str | None = None) -> Fit:
+    """Read the tree of an estimator, or of a model with an observed mixture."""
+    _check_tree(idata)
+    if kind := saved_kind(idata):
+        return kind(idata)
+    model = pm.modelcontext(model)
+    if not (found := observed_mixtures(model)):
+        raise ValueError(
+            "the model has no observed SparseMixture or Mixture; one with minibatches does not "
+            "count, so build the model again with all the rows"
+        )
+    return ModelFit(idata, model, _choose(found, var_name, "mixtures"))
+
+
+def read_fit_or_weights(
+    idata: xr.DataTree, model: pm.Model | None, var_name: str | None
+) -> Fit | WeightsFit:
+    """Do as `read_fit`, or read `SparseWeights` if they are named or if there is no mixture."""
+    _check_tree(idata)
+    if not saved_kind(idata):
+        model = pm.modelcontext(model)
+        found = {rv.name: rv for rv in model.free_RVs if is_sparse_weights(rv)}
+        if var_name in found or (found and not observed_mixtures(model)):
+            return WeightsFit(idata, model, _choose(found, var_name, "SparseWeights"))
+    return read_fit(idata, model, var_name)
+
+
+def _check_tree(idata: xr.DataTree) -> None:
+    if not isinstance(idata, xr.DataTree) or "posterior" not in idata.children:
+        raise TypeError("idata must be a DataTree with a posterior group, as from pm.sample()")
+    if "relabelled" in idata.posterior.attrs:
+        raise ValueError("this tree is already relabelled; pass the result of pm.sample()")
+
+
+def _choose[T](found: dict[str, T], var_name: str | None, kind: str) -> T:
+    if var_name is None and len(found) == 1:
+        return next(iter(found.values()))
+    if var_name not in found:
+        raise ValueError(f"var_name must be one of the {kind} {list(found)}, got {var_name!r}")
+    return found[var_name]
