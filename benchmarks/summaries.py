@@ -28,6 +28,7 @@ SUMMARIES = {
     "membership": ps.membership,
     "count_summary": partial(ps.count_summary, warn=False),
     "cluster_table": ps.cluster_table,
+    "column_importance": ps.column_importance,
     "point_partition": ps.point_partition,
     "predictive_density": ps.predictive_density,
     "sample_assignments, 100 draws a chain": partial(ps.sample_assignments, draws=100),
@@ -113,6 +114,19 @@ class ByHand:
         stacked = stacked[:, matched_mean(shares).argmax(axis=0).argsort()]
         plt.colorbar(ax.imshow(stacked.T @ stacked / draws, "Greys"), ax=ax)
 
+    def plot_profiles(self, draws):
+        rng, ax, means = np.random.default_rng(0), new_axes(7.5, 3.35), []
+        z, total = stats.zscore(self.y), next(self.shares(self.y, 1))
+        for shares in self.shares(self.y, draws):
+            shares = shares[linear_sum_assignment(total @ shares.T, maximize=True)[1]]
+            weights = shares * rng.exponential(size=len(z))
+            means.append(weights @ z / weights.sum(axis=1, keepdims=True))
+        centres, ends = np.mean(means, axis=0), np.quantile(means, [0.055, 0.945], axis=0)
+        for k, centre in enumerate(centres):
+            levels = np.arange(FEATURES) + 0.1 * k
+            ax.errorbar(centre, levels, xerr=abs(ends[:, k] - centre), marker="o", label=k)
+        ax.legend(loc="upper left", bbox_to_anchor=(1, 1))
+
     def plot_weights(self, draws):
         weights, ax = self(draws).mean(axis=1), new_axes(7, 1.8)
         for k, weight in enumerate(weights):
@@ -186,6 +200,8 @@ def main():
         (family, rows): made_up_fit(family, rows) for family in args.families for rows in args.rows
     }
     print_header("MB" if args.memory else "Seconds", *(f"{f}, {rows:,} rows" for f, rows in fits))
+    for model, idata, _ in fits.values():
+        ps.cluster_weights(idata, model=model)  # Few draws would not be worth compiling for.
     measure, digits = (peak_megabytes, 0) if args.memory else (seconds, 2)
     for name, summary in SUMMARIES.items():
         if name.startswith(tuple(args.only)):

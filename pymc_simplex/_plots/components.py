@@ -190,7 +190,12 @@ def plot_count(
         by_chain = summary["chain_probability"].sel(kind="on").values
         places = np.broadcast_to(counts + bars[0][1], by_chain.shape)
         seen = np.broadcast_to(by_chain.any(axis=0), by_chain.shape)
-        marks = {"marker": "_", "color": style.colour(4), "zorder": 3, "label": "Each chain"}
+        marks: dict[str, Any] = {
+            "marker": "_",
+            "color": style.colour(4),
+            "zorder": 3,
+            "label": "Each chain",
+        }
         handles.append(ax.scatter(places[seen], by_chain[seen], **marks))
     if summary["prior"].notnull().all():
         look: dict[str, Any] = {

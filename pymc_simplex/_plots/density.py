@@ -67,12 +67,12 @@ def plot_density(
         raise ValueError("the weights or components differ by row, so there is no one density")
     column = read_columns(fit)[position]
     discrete = fit.is_discrete(position)
-    grid = _grid(column.cells, discrete)
+    shares = row_shares(fit, Labelling(fit.mixture, fit.rows, count))
+    grid = _grid(shares.in_view(column.cells), discrete)
     if column.categories is not None:
         grid = np.arange(len(column.categories))
     points = fit.rows_along(position, grid if column.categories is None else column.categories)
     curve = density_at(fit.mixture, points, prob)
-    shares = row_shares(fit, Labelling(fit.mixture, fit.rows, count))
 
     ax = style.axes_or_new(ax, 7, 3.4)
     draw_histogram(ax, column.cells, shares, discrete)
@@ -92,7 +92,7 @@ def plot_density(
             Patch(color=style.colour(k), alpha=_OPACITY, linewidth=0, label=f"Cluster {k}")
             for k in range(shares.count)
         ]
-        if shares.stray.any():
+        if shares.is_stray.any():
             patches.append(Patch(color=style.STRAY, alpha=_OPACITY, linewidth=0, label="Stray"))
         style.add_legend(ax, [line, band, *patches])
     return ax
@@ -117,7 +117,7 @@ def draw_histogram(ax: Axes, values: np.ndarray, shares: RowShares, discrete: bo
     colours: list[Any] = list(map(style.colour, range(shares.count)))
     if shares.stray.any():
         parts, colours = np.column_stack([parts, shares.stray]), [*colours, style.STRAY]
-    values, parts = values[known], (parts * shares.frequencies[:, None])[known]
+    values, parts = shares.in_view(values)[known], (parts * shares.frequencies[:, None])[known]
     edges = _bin_edges(values, discrete)
     masses = np.array([np.histogram(values, edges, weights=column)[0] for column in parts.T])
     # One outline for each cluster, which Matplotlib builds far faster than a bar for each bin.

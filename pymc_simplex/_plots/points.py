@@ -45,7 +45,8 @@ def plot_clusters(
     """Draw each row in the colour of its likeliest cluster, fainter the less sure that is.
 
     A row that lacks one of the two features is a tick on the axis of the other. With one feature,
-    the vertical axis is the probability of the likeliest cluster. Stray rows are grey crosses.
+    the vertical axis is the probability of the likeliest cluster. Stray rows are grey crosses,
+    and the wildest of them are drawn at the edge.
 
     Parameters
     ----------
@@ -227,7 +228,7 @@ def _opacity(confidence: np.ndarray | float) -> Any:
 
 def _draw_points(ax: Axes, x: np.ndarray, y: np.ndarray, shares: RowShares, largest: float) -> None:
     """Scatter the rows, in markers of an area up to `largest` that shrink as they multiply."""
-    is_stray = shares.stray > 0.5
+    x, y, is_stray = shares.in_view(x), shares.in_view(y), shares.is_stray
     likeliest = np.where(is_stray, -1, shares.membership.argmax(axis=1))
     opacity = _opacity(np.where(is_stray, 1, shares.membership.max(axis=1)))
     has_x, has_y = ~np.isnan(x), ~np.isnan(y)
@@ -281,7 +282,7 @@ def _legend_entries(shares: RowShares) -> list[Line2D]:
         entry(f"Cluster {k}", color=style.colour(k), marker=style.marker(k))
         for k in range(shares.count)
     ]
-    if (shares.stray > 0.5).any():
+    if shares.is_stray.any():
         look: dict[str, Any] = {"color": style.colour(-1), "marker": style.marker(-1)}
         clusters.append(Line2D([], [], label="Stray", linestyle="", **look))
     confidences = [

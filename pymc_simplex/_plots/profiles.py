@@ -84,9 +84,10 @@ def plot_profiles(
         raise ValueError("features must name at least one column")
     labelling = Labelling(fit.mixture, fit.rows, count)
     table = describe_columns(fit, labelling, columns, prob)
-    by_column = _lines(table, columns, fit.rows.frequencies)
+    shares = mean_shares(fit, labelling)
+    by_column = _lines(table, columns, shares.sum(axis=0))
     if features is None and sum(map(len, by_column)) > _MOST_LINES:
-        ranked = np.argsort(-importances(fit, labelling, columns), kind="stable")
+        ranked = np.argsort(-importances(columns, shares, fit.rows.frequencies), kind="stable")
         needed = np.cumsum([len(by_column[j]) for j in ranked])
         positions = sorted(ranked[: max(1, np.count_nonzero(needed <= _MOST_LINES))])
     lines = [line for j in positions for line in by_column[j]]
@@ -95,7 +96,7 @@ def plot_profiles(
     ax = style.axes_or_new(ax, 7.5, 1.6 + len(lines) * min(0.2 + 0.03 * labelling.count, 0.4))
     _draw_lines(ax, lines)
     if legend:
-        sizes = mean_shares(fit, labelling).sum(axis=1) / fit.rows.frequencies.sum()
+        sizes = shares.sum(axis=1) / fit.rows.frequencies.sum()
         handles = [
             Line2D([], [], label=f"Cluster {k} ({size:.0%})", **_look(k))
             for k, size in enumerate(sizes)
@@ -105,7 +106,7 @@ def plot_profiles(
 
 
 def _lines(table: xr.Dataset, columns: list[Column], frequencies: np.ndarray) -> list[list[_Line]]:
-    """List the lines of each column."""
+    """List the lines of each column. `frequencies` say how much of each row is in a cluster."""
     locations = iter(table["location"].values.swapaxes(0, 1))
     probabilities = iter(table["probability"].values.swapaxes(0, 1) if "category" in table else ())
 
@@ -117,8 +118,10 @@ def _lines(table: xr.Dataset, columns: list[Column], frequencies: np.ndarray) ->
         (cells, units), location = column.known(), next(locations)
         if np.isin(cells, (0, 1)).all():
             return [_Line(label, location, True)]
-        centre = np.average(cells, weights=frequencies[units])
-        spread = np.sqrt(np.average((cells - centre) ** 2, weights=frequencies[units]))
+        # A wild cell with next to no chance of being in a cluster could still swamp the spread.
+        weights = frequencies[units] * (frequencies[units] > 1e-6 * frequencies.max())
+        centre = np.average(cells, weights=weights)
+        spread = np.sqrt(np.average(np.where(weights, cells - centre, 0) ** 2, weights=weights))
         return [_Line(label, (location - centre) / (spread or 1), False)]
 
     return [of_column(column) for column in columns]

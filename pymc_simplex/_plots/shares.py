@@ -1,6 +1,6 @@
 """How each row of the data is shared among the clusters, which decides its colour."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -8,7 +8,8 @@ from pymc_simplex._summaries.fit import Fit
 from pymc_simplex._summaries.labelling import Labelling
 
 
-class RowShares(NamedTuple):
+@dataclass(frozen=True)
+class RowShares:
     """Arrays with a line for each row. The rows of a group all have the group's."""
 
     membership: np.ndarray  # (rows, clusters), and zero for a row that no component can produce
@@ -18,6 +19,18 @@ class RowShares(NamedTuple):
     @property
     def count(self) -> int:
         return self.membership.shape[1]
+
+    @property
+    def is_stray(self) -> np.ndarray:
+        return self.stray > 0.5
+
+    def in_view(self, cells: np.ndarray) -> np.ndarray:
+        """Bring wild stray cells to the edge of the plot, lest they squash the clusters flat."""
+        others = cells[~self.is_stray & ~np.isnan(cells)]
+        if len(others) == 0:
+            return cells
+        margin = np.ptp(others) / 2 or np.inf
+        return cells.clip(others.min() - margin, others.max() + margin)
 
 
 def row_shares(fit: Fit, labelling: Labelling) -> RowShares:

@@ -47,7 +47,7 @@ class Column:
 def read_columns(fit: Fit, extra: Any = None) -> list[Column]:
     """List the fitted columns, and after them those of `extra` that have other names."""
     own, of_rows = np.arange(len(fit.rows)), fit.rows.units
-    columns = [_column(*item, of_rows, j) for j, item in enumerate(fit.frame().items())]
+    columns = [_column(item, of_rows, j) for j, item in enumerate(fit.frame().items())]
     if extra is None:
         return columns
     frame = read_frame(extra)
@@ -59,7 +59,7 @@ def read_columns(fit: Fit, extra: Any = None) -> list[Column]:
     for index, units in (fit.row_index, of_rows), (fit.index, own):
         if (aligned := _aligned(cells, index, has_index)) is not None:
             others = (item for item in aligned.items() if not find_label(fit.features, item[0]))
-            return columns + [_column(*item, units, None) for item in others]
+            return columns + [_column(item, units, None) for item in others]
     raise ValueError(
         f"extra must have a row for each of the {len(fit.rows)} fitted {fit.unit}s, on their index "
         f"or in their order; it has {len(cells)}, which begin {cells.index[:3].tolist()}"
@@ -82,7 +82,8 @@ def _aligned(cells: pd.DataFrame, index: pd.Index, has_index: bool) -> pd.DataFr
     return cells if len(cells) == len(index) else None
 
 
-def _column(label: Any, cells: pd.Series, units: np.ndarray, feature: int | None) -> Column:
+def _column(item: tuple[Any, pd.Series], units: np.ndarray, feature: int | None) -> Column:
+    label, cells = item
     if cells.dtype.kind in "iufcmM":
         numbers = read_numbers(cells.to_frame()).values[:, 0]
         return Column(label, numbers, None, units, feature)

@@ -83,8 +83,8 @@ class MixtureGraph:
 
         `parts` stand for the components, followed by the limits of censoring if there are any.
         """
-        components, limits = parts[: len(self.components)], parts[len(self.components) :]
-        components = resized(components, (self.value.shape[0],))
+        components = resized(parts[: len(self.components)], (self.value.shape[0],))
+        limits = parts[len(self.components) :]
         # The components look at the data for gaps, and without any they have less to do.
         cells = np.full((1, *self.row_shape), np.nan if gaps else 0.0)
         sample = pytensor.shared(cells, shape=self.value.type.shape)

@@ -8,7 +8,7 @@ import xarray as xr
 from scipy.special import entr
 
 from pymc_simplex._summaries.columns import Column, read_columns
-from pymc_simplex._summaries.fit import Fit, as_index
+from pymc_simplex._summaries.fit import as_index
 from pymc_simplex._summaries.labelling import Labelling
 from pymc_simplex._summaries.profiles import mean_shares
 from pymc_simplex._summaries.reading import read_fit
@@ -55,7 +55,8 @@ def column_importance(
     """
     fit = read_fit(idata, model, var_name)
     columns = read_columns(fit, extra)
-    scores = importances(fit, Labelling(fit.mixture, fit.rows, count), columns)
+    shares = mean_shares(fit, Labelling(fit.mixture, fit.rows, count))
+    scores = importances(columns, shares, fit.rows.frequencies)
     coords = {
         "column": as_index([column.label for column in columns]),
         "fitted": ("column", [column.feature is not None for column in columns]),
@@ -64,9 +65,9 @@ def column_importance(
     return result.isel(column=np.argsort(-scores, kind="stable"))
 
 
-def importances(fit: Fit, labelling: Labelling, columns: list[Column]) -> np.ndarray:
-    shares = mean_shares(fit, labelling)
-    return np.array([_importance(column, shares, fit.rows.frequencies) for column in columns])
+def importances(columns: list[Column], shares: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
+    """Score each column, from the `mean_shares` of the rows and their frequencies."""
+    return np.array([_importance(column, shares, frequencies) for column in columns])
 
 
 def _importance(column: Column, shares: np.ndarray, frequencies: np.ndarray) -> float:

@@ -102,7 +102,7 @@ class MixtureDraws(ABC):
         draws, total = np.arange(len(self.counts)), np.zeros(len(rows))
         if self.has_strays:
             for tile in self.tiles(rows, draws, self.components_on(draws)):
-                total[tile.rows] += np.sum(tile.stray, axis=0)
+                total[tile.rows] += 0 if tile.stray is None else tile.stray.sum(axis=0)
         return total / len(draws)
 
     def assignments(

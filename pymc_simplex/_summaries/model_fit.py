@@ -175,7 +175,7 @@ class ModelFit(Fit):
         index = getattr(self.model[self.graph.name].tag, "row_index", ())
         return index if len(index) == size > 0 else pd.RangeIndex(size)
 
-    def _feature_names(self, stored: xr.DataArray | None) -> tuple[list[Any], Any]:
+    def _feature_names(self, stored: xr.DataArray | None) -> tuple[list[Any], str]:
         """Find the columns' labels, on the frame or in coordinates, and the name of their dim."""
         size, dim = self.rows.table.shape[1], "feature"
         if not self.graph.ndim_supp:
@@ -187,6 +187,6 @@ class ModelFit(Fit):
         for array in arrays if stored is None else [stored, *arrays]:
             found = stored_index(array, array.dims[-1]).tolist()
             if len(found) == size and found != labels:
-                labels, dim = found, array.dims[-1]
+                labels, dim = found, str(array.dims[-1])
                 break
         return getattr(self.model[self.graph.name].tag, "column_labels", labels), dim

@@ -10,6 +10,7 @@ import numpy as np
 
 from pymc_simplex._summaries.columns import Column
 from pymc_simplex._summaries.fit import Fit
+from pymc_simplex._summaries.intervals import describe
 from pymc_simplex._summaries.labelling import Labelling
 from pymc_simplex._summaries.mixture import variances_of
 from pymc_simplex._summaries.tiles import DataRows, evenly_spread
@@ -34,21 +35,24 @@ def random_draws(fit: Fit, labelling: Labelling) -> tuple[np.ndarray, np.ndarray
     return labelling.draws[some], labelling.components(labelling.draws[some])
 
 
-def parameter_profiles(
-    fit: Fit, labelling: Labelling, features: list[int]
-) -> tuple[Profiles, np.ndarray] | None:
-    """Return Gaussian components' profiles and mean covariances in some features, or else None."""
-    moments = fit.gaussian_moments(labelling.draws, labelling.clusters[:, : labelling.count])
-    if moments is None:
-        return None
-    means, covariances = moments
-    variances = np.broadcast_to(variances_of(covariances), means.shape)[..., features]
-    matrices = np.zeros((labelling.count, len(features), len(features)))
-    if covariances.ndim == 3:
-        np.einsum("kii->ki", matrices)[:] = variances.mean(axis=0)
-    else:
-        matrices[:] = covariances.mean(axis=0)[:, features][..., features]
-    return Profiles(means[..., features], np.sqrt(variances), means[..., :0]), matrices
+def describe_parameters(
+    fit: Fit, labelling: Labelling, features: list[int], prob: float
+) -> list[np.ndarray] | None:
+    """Give the location, spread and covariance of Gaussian components in some of the features."""
+    described = []
+    for components in labelling.clusters.T[: labelling.count]:  # One at a time saves memory.
+        if (moments := fit.gaussian_moments(labelling.draws, components[:, None])) is None:
+            return None
+        means, covariances = moments
+        variances = np.broadcast_to(variances_of(covariances), means.shape)[:, 0, features]
+        if covariances.ndim == 3:
+            matrix = np.diag(variances.mean(axis=0))
+        else:
+            matrix = covariances.mean(axis=(0, 1))[np.ix_(features, features)]
+        described.append(
+            (describe(means[:, 0, features], prob), describe(variances**0.5, prob), matrix)
+        )
+    return [np.array(part) for part in zip(*described, strict=True)]
 
 
 def row_profiles(

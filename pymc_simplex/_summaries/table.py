@@ -11,8 +11,8 @@ from pymc_simplex._summaries.fit import Fit, as_index
 from pymc_simplex._summaries.intervals import STATS, check_prob, describe
 from pymc_simplex._summaries.labelling import Labelling
 from pymc_simplex._summaries.profiles import (
+    describe_parameters,
     mean_shares,
-    parameter_profiles,
     random_draws,
     row_covariances,
     row_profiles,
@@ -76,7 +76,7 @@ def describe_columns(
     """Compute the part of `cluster_table` that is about `columns`."""
     numeric = [column for column in columns if column.categories is None]
     fitted = {j: column.feature for j, column in enumerate(numeric) if column.feature is not None}
-    parameters = parameter_profiles(fit, labelling, list(fitted.values()))
+    parameters = describe_parameters(fit, labelling, list(fitted.values()), prob)
     location, spread = np.empty((2, labelling.count, len(numeric), len(STATS)))
     covariance = np.zeros((labelling.count, len(numeric), len(numeric)))
     probability = None
@@ -85,9 +85,8 @@ def describe_columns(
         location, spread, probability = (describe(draws, prob) for draws in profiles)
         covariance = row_covariances(fit.rows, numeric, mean_shares(fit, labelling))
     if parameters is not None:
-        (means, spreads, _), own, places = *parameters, np.array(list(fitted), int)
-        location[:, places], spread[:, places] = describe(means, prob), describe(spreads, prob)
-        covariance[:, places[:, None], places] = own
+        own = np.array(list(fitted), int)
+        location[:, own], spread[:, own], covariance[:, own[:, None], own] = parameters
 
     features = as_index([column.label for column in numeric])
     table = xr.Dataset(

@@ -72,7 +72,7 @@ def read_array(data: Any) -> np.ndarray:
     if not np.ma.is_masked(cells):
         return np.asarray(cells.data)
     if cells.dtype.kind in "iuf":
-        return cells.astype("float64").filled(np.nan)
+        return np.ma.filled(cells.astype("float64"), np.nan)
     return np.where(cells.mask, np.array(None), cells.data)
 
 

@@ -2,6 +2,7 @@ import arviz as az
 import matplotlib as mpl
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytest
 from matplotlib.collections import LineCollection, PathCollection
@@ -21,6 +22,7 @@ ON_ONE_AXES = [
     ps.plot_coclustering,
     ps.plot_count,
     ps.plot_density,
+    ps.plot_profiles,
     ps.plot_weights,
 ]
 
@@ -218,7 +220,11 @@ def test_names_stay_plain_text(fit):
     idata["posterior"] = idata.posterior.to_dataset().assign_coords(axis=names)
     with fit.model:
         scatter, pairs = ps.plot_clusters(idata), ps.plot_pairs(idata)[1, 0]
-        others = [ps.plot_density(idata), ps.plot_weights({names[0]: idata})]
+        others = [
+            ps.plot_density(idata),
+            ps.plot_profiles(idata),
+            ps.plot_weights({names[0]: idata}),
+        ]
     for ax in scatter, pairs:
         assert [ax.get_xlabel(), ax.get_ylabel()] == names
     for ax in scatter, pairs, *others:
@@ -265,3 +271,77 @@ def test_density_of_families_that_are_built_from_others(family, density):
         idata = az.from_dict({"posterior": {"a": np.tile([3.0, 9.0], (1, 4, 1))}})
         curves = [line.get_data() for line in ps.plot_density(idata).lines]
     assert any(np.allclose(y, (density(x, 3) + density(x, 9)) / 2) for x, y in curves)
+
+
+def test_profiles_show_standardised_means_and_probabilities(fit):
+    extra = {"class": np.array(list("abc"))[fit.classes], "last": fit.classes == 2}
+    table = ps.cluster_table(fit.idata, extra=extra, model=fit.model)
+    means = ((table["location"].T - fit.y.mean(axis=0)[:, None]) / fit.y.std(axis=0)[:, None]).T
+    ax = ps.plot_profiles(fit.idata, model=fit.model)
+    markers = [line for line in ax.lines if line.get_marker() != "None"]
+    assert [to_hex(line.get_color()) for line in markers] == COLOURS
+    assert_allclose([line.get_xdata() for line in markers], means[..., 0])
+    ends = [np.array(bars.get_segments())[..., 0] for bars in ax.collections[-3:]]
+    assert_allclose(ends, means[..., 1:])
+
+    ax = ps.plot_profiles(fit.idata, extra=extra, model=fit.model)
+    labels = ["east", "north", "class = a", "class = b", "class = c", "last = True"]
+    assert [label.get_text() for label in ax.get_yticklabels()] == labels
+    drawn = np.array([line.get_xdata() for line in ax.lines if line.get_marker() != "None"])
+    assert_allclose(drawn[:, 2:], table["probability"].sel(category=labels[2:], stat="mean"))
+    ax.figure.canvas.draw()
+    on_top_axis = np.interp(drawn[:, :2], ax.get_xlim(), ax.child_axes[0].get_xlim())
+    assert_allclose(on_top_axis, means[..., 0])
+
+
+def test_profiles_of_a_wide_table_keep_the_telling_columns(fit):
+    noise = pd.DataFrame(np.random.default_rng(0).normal(size=(120, 50))).add_prefix("noise ")
+    ax = ps.plot_profiles(fit.idata, extra=noise.assign(late=fit.classes), model=fit.model)
+    labels = [label.get_text() for label in ax.get_yticklabels()]
+    assert (len(labels), labels[:2], labels[-1]) == (40, ["east", "north"], "late")
+
+
+def test_a_name_that_is_a_number_comes_before_a_position():
+    frame = pd.DataFrame([[0.0, 50.0], [1.0, 52.0]], columns=[1, 2])
+    idata, model = fixed_mixture(
+        [1.0], frame, lambda mu: pm.MvNormal.dist(mu, np.eye(2)), mu=[[0, 50]]
+    )
+    ax = ps.plot_density(idata, 1, model=model)
+    assert (ax.get_xlabel(), ax.get_xlim()[1] < 2) == ("Feature 1", True)
+
+
+def test_a_regressions_outcome_against_its_predictor_by_group():
+    x, y, ids = np.array([1.0, 2, 3, 0.1]), np.array([2.0, -4, 6, 0.1]), list("abab")
+    with pm.Model():
+        components = pm.Normal.dist(pm.Flat("slope", shape=2) * pm.Data("x", x)[:, None])
+        ps.SparseMixture("y", [0.5, 0.5], components, groups=ids, observed=y)
+        idata = tree(slope=[[2.0, -2.0]] * 4)
+        axes = [ps.plot_clusters(idata, [name, "y"], extra={"dose": x}) for name in ("x", "dose")]
+        assert ps.plot_coclustering(idata).get_xlabel() == "2 groups, by likeliest cluster"
+    for ax in axes:
+        falling, rising = (points.get_offsets() for points in ax.collections)
+        assert_array_equal([rising, falling], [[[1, 2], [3, 6]], [[2, -4], [0.1, 0.1]]])
+
+
+def test_a_limit_of_censoring_puts_no_spike_in_the_density():
+    with pm.Model():
+        mixture = ps.SparseMixture.dist([0.5, 0.5], pm.Normal.dist(pm.Flat("mu", shape=2)))
+        pm.Censored("y", mixture, None, 1, observed=[-1.0, 0, 1, 1, 1])
+        grid, density = ps.plot_density(tree(mu=[[-1.0, 2.0]] * 4)).lines[0].get_data()
+    assert_allclose(density, (grid < 1) * stats.norm.pdf(grid[:, None], [-1, 2]).mean(axis=1))
+
+
+def test_weights_without_a_mixture_are_drawn_chain_by_chain():
+    w = np.repeat([[0.3, 0.7, 0], [0.1, 0.4, 0.5]], 50, axis=0)
+    idata = tree(w=w, dims={"w": ["donor"]}, coords={"donor": ["Ohio", "Utah", "$^"]})
+    with pm.Model():
+        pm.Normal("y", np.eye(3) @ ps.SparseWeights("w", shape=3), observed=np.ones(3))
+        weights, count = ps.plot_weights(idata), ps.plot_count(idata)
+    weights.figure.canvas.draw()
+    assert legend_texts(weights) == ["Utah", "$^", "Ohio"]
+    widths = [[bar.get_width() for bar in stick] for stick in weights.containers]
+    assert_allclose(widths, [[0.7, 0, 0.3], [0.4, 0.5, 0.1]])
+    assert_allclose([bar.get_height() for bar in count.containers[0]], [0, 0.5, 0.5])
+    assert_array_equal(
+        of_type(count, PathCollection)[0].get_offsets(), [[2, 1], [3, 0], [2, 0], [3, 1]]
+    )
