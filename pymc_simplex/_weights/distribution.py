@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from pymc.distributions.distribution import Continuous, SymbolicRandomVariable
@@ -16,7 +15,7 @@ from pytensor.tensor.random.utils import normalize_size_param
 
 from pymc_simplex._weights.count_prior import log_probabilities
 from pymc_simplex._weights.transform import SparseWeightsTransform, is_on_simplex
-from pymc_simplex._weights.unfold import Unfold, log_face_density
+from pymc_simplex._weights.unfold import Unfold, log_face_density, refuse_approximations
 
 
 class SparseWeightsRV(SymbolicRandomVariable):
@@ -112,6 +111,7 @@ class SparseWeights(Continuous):
         if value.owner and isinstance(value.owner.op, TransformedValue):
             source = value.owner.inputs[0].owner
             if source and isinstance(source.op, Unfold):
+                refuse_approximations()
                 return source.outputs[1][..., 0]  # saves NUTS from counting and checking again
         size = log_prior.type.shape[-1]
         if value.type.shape[-1:] not in [(size,), (None,)]:
@@ -126,8 +126,7 @@ class SparseWeights(Continuous):
 
 @_default_transform.register(SparseWeightsRV)
 def _sparse_transform(op: SparseWeightsRV, rv: TensorVariable) -> SparseWeightsTransform:
-    model = pm.Model.get_context(error_if_none=False)
-    return SparseWeightsTransform(model and model.root)
+    return SparseWeightsTransform()
 
 
 def is_sparse_weights(variable: TensorVariable) -> bool:

@@ -13,7 +13,18 @@ from pytensor.tensor import TensorVariable
 from pymc_simplex._ops.kernel_op import KernelOp
 from pymc_simplex._ops.normalizer import RowOp
 from pymc_simplex._weights import kernels
+from pymc_simplex._weights.frames import approximation_in_progress
 from pymc_simplex._weights.kernels import MAX_HAZARD, MIN_HAZARD, RIPPLE_FREQUENCY
+
+
+def refuse_approximations() -> None:
+    """Raise if PyMC is looking for a mode or a variational fit in these coordinates."""
+    if name := approximation_in_progress():
+        raise ValueError(
+            f"{name} would give a wrong answer for SparseWeights. Their density lies on faces of "
+            "different dimensions, so it has no meaningful mode and no normal approximation. "
+            f"Use pm.sample, or give the weights a pm.Dirichlet prior for {name}"
+        )
 
 
 def _pick(values: TensorVariable, positions: TensorVariable) -> TensorVariable:
@@ -124,6 +135,7 @@ class Unfold(RowOp):
         outputs: Sequence[TensorVariable],
         cotangents: Sequence[Variable],
     ) -> list[Variable]:
+        refuse_approximations()  # for a frozen model, which may have its logp at hand already
         seeds = [
             pt.zeros_like(output) if isinstance(cotangent.type, DisconnectedType) else cotangent
             for output, cotangent in zip(outputs, cotangents, strict=True)
