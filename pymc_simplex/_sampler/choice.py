@@ -11,13 +11,16 @@ from typing import Any
 import pymc as pm
 from pymc.step_methods import STEP_METHODS
 from pymc.step_methods.compound import BlockedStep, Competence, CompoundStep, flatten_steps
+from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 
-from pymc_simplex._sampler.jump_moves import JumpMoves
+from pymc_simplex._sampler.jump_moves import JumpMoves, NutsWithJumps, can_jump
 from pymc_simplex._weights import is_sparse_weights
 from pymc_simplex._weights.frames import calling_model, sample_arguments
 
 _COMPILED_STEPS: list[Any] = []
+# Any other option for NUTS is one that only PyMC's own has.
+_SHARED_OPTIONS = {"target_accept", "max_treedepth", "initial_point", "compile_kwargs"}
 
 
 def register_compiled_step[S: type[BlockedStep]](step_class: S) -> S:
@@ -36,17 +39,20 @@ def register_compiled_step[S: type[BlockedStep]](step_class: S) -> S:
 
 
 class Nuts(BlockedStep):
-    """Stands in for PyMC's NUTS, and adds jump moves to it."""
+    """Stands in for PyMC's NUTS, under its name so that `target_accept` and `nuts=` reach it."""
 
-    name = "nuts"  # so that `target_accept` reaches it
+    name = "nuts"
 
-    def __new__(cls, vars: list[TensorVariable], model: pm.Model, **options: Any) -> CompoundStep:
-        given = {step.weights for step in _given_steps() if isinstance(step, JumpMoves)}
-        jumps = [
-            JumpMoves(rv, model=model, compile_kwargs=options["compile_kwargs"])
-            for rv in map(model.values_to_rvs.get, vars)
-            if _can_jump(rv) and rv not in given
-        ]
+    def __new__(cls, vars: list[TensorVariable], model: pm.Model, **options: Any) -> Any:
+        weights = list(filter(can_jump, map(model.values_to_rvs.get, vars)))
+        given = _weights_with_given_jumps()
+        without_jumps = [rv for rv in weights if rv not in given]
+        if weights and options.keys() <= _SHARED_OPTIONS:
+            return NutsWithJumps(
+                vars, model=model, **options, **({} if without_jumps else {"moves": 0})
+            )
+        compile_kwargs = options["compile_kwargs"]
+        jumps = [JumpMoves(rv, model=model, compile_kwargs=compile_kwargs) for rv in without_jumps]
         return CompoundStep([pm.NUTS(vars, model=model, **options), *jumps])
 
     @staticmethod
@@ -59,7 +65,7 @@ def _competence(step_class: type, var: TensorVariable, has_grad: bool) -> Compet
     if model is None and is_sparse_weights(var):
         raise RuntimeError(
             f"pymc_simplex cannot choose a sampler for {var.name} under PyMC {pm.__version__}. "
-            f"Pass step=[ps.JumpMoves({var.name}), pm.NUTS()] to pm.sample, or "
+            "Pass step=ps.NutsWithJumps() to pm.sample, or "
             "step=ps.GaussianSplitMerge() for a mixture of GaussianComponents"
         )
     if model is None or not _uses_package(model):
@@ -80,10 +86,13 @@ def _choose(model: pm.Model, var: TensorVariable, has_grad: bool, warn: bool) ->
             arguments.get("kwargs", {}).pop("nuts", None)
         return claimed[var]
 
-    hard = {rv: w for rv, w in _hard_for_nuts(model).items() if rv not in claimed}
-    jumping = [] if named_sampler else [w for w in hard.values() if _can_jump(w)]
-    has_jumps = jumping or any(isinstance(step, JumpMoves) for step in _given_steps())
-    if warn and var in hard and not (has_jumps and _can_jump(hard[var])):
+    given = _weights_with_given_jumps()
+    if not all(rv in model.rvs_to_values for rv in given):
+        raise ValueError("JumpMoves was made for another model; a copy needs a step of its own")
+    unclaimed = [] if named_sampler else [rv for rv in model.free_RVs if rv not in claimed]
+    jumping = list(filter(can_jump, unclaimed))
+    hard = _hard_for_nuts(model) if warn else {}
+    if var in hard and not any(rv in jumping + given for rv in ancestors([hard[var]])):
         warnings.warn(
             f"NUTS alone will sample {var.name}, and with several features it often stays with "
             "the wrong clusters. Moves between them need SparseWeights and no nuts_sampler; "
@@ -98,19 +107,16 @@ def _uses_package(model: pm.Model) -> bool:
     return any(kind.__module__.startswith("pymc_simplex.") for kind in kinds)
 
 
-def _can_jump(rv: TensorVariable) -> bool:
-    return is_sparse_weights(rv) and rv.ndim == 1
-
-
 def _hard_for_nuts(model: pm.Model) -> dict[TensorVariable, TensorVariable]:
     finders = [step.hard_for_nuts for step in _COMPILED_STEPS if hasattr(step, "hard_for_nuts")]
     return {rv: weights for find in finders for rv, weights in find(model).items()}
 
 
-def _given_steps() -> list[BlockedStep]:
-    """Return the steps that the user passed to `pm.sample`."""
-    steps = sample_arguments().get("step") or []
-    return flatten_steps(CompoundStep(steps if isinstance(steps, list | tuple) else [steps]))
+def _weights_with_given_jumps() -> list[TensorVariable]:
+    """Return the weights for which the user passed `JumpMoves` to `pm.sample`."""
+    given = sample_arguments().get("step") or []
+    steps = flatten_steps(CompoundStep(given if isinstance(given, list | tuple) else [given]))
+    return [step.weights for step in steps if isinstance(step, JumpMoves)]
 
 
 STEP_METHODS.append(Nuts)

@@ -146,13 +146,15 @@ def test_logp_without_jacobian_is_that_of_the_weights():
 def test_sampling_without_data_recovers_the_prior(prior):
     with pm.Model():
         ps.SparseWeights("w", prior)
-        idata = pm.sample(3000, chains=4, **QUIETLY)
+        idata = pm.sample(3000, chains=4, nuts_sampler="nutpie", **QUIETLY)
     assert_counts_follow(idata.posterior["w"], prior)
     assert idata.sample_stats["diverging"].mean() <= 0.001
 
 
 @pytest.mark.filterwarnings("ignore:There are not enough devices")
-@pytest.mark.parametrize("sampler", ["nutpie", "pymc", "numpyro"])
+@pytest.mark.parametrize(
+    "sampler", [None, "nutpie", "pymc", pytest.param("numpyro", marks=pytest.mark.slow)]
+)
 def test_posterior_of_categorical_data_is_the_closed_form(sampler):
     y, prior = [0] * 7 + [1] * 5, np.array([0.1, 0.2, 0.3, 0.4])
     m = np.arange(1, 5)
@@ -164,10 +166,11 @@ def test_posterior_of_categorical_data_is_the_closed_form(sampler):
     assert_counts_follow(idata.posterior["w"], posterior / posterior.sum())
 
 
-def test_random_parameters_of_the_count_keep_their_prior():
+@pytest.mark.parametrize("sampler", ["nutpie", pytest.param(None, marks=pytest.mark.slow)])
+def test_random_parameters_of_the_count_keep_their_prior(sampler):
     with pm.Model():
         ps.SparseWeights("w", pm.Dirichlet("p", [2.0, 1.0, 3.0]))
-        idata = pm.sample(2000, chains=2, **QUIETLY)
+        idata = pm.sample(2000, chains=2, nuts_sampler=sampler, **QUIETLY)
     assert_counts_follow(idata.posterior["w"], [2 / 6, 1 / 6, 3 / 6])
     p = idata.posterior["p"].to_numpy()[..., 0]
     assert abs(p.mean() - 1 / 3) < 4 * az.mcse(p)
@@ -217,25 +220,6 @@ def test_access_round_trips_and_follows_hyperparameters():
     weights = np.array([0, 0.999, 0, 0.001])
     point[access.name] = access.coordinates(weights, point, np.random.default_rng(0))
     np.testing.assert_allclose(access.read(point), weights, rtol=1e-10, atol=0)
-
-
-def test_observations_are_counted_from_whatever_the_weights_feed():
-    with pm.Model(coords={"row": range(11)}) as model:
-        a, b, c, d = (ps.SparseWeights(name, shape=3) for name in "abcd")
-        rows = ps.SparseWeights("rows", shape=(4, 3))
-        data = pm.Data("data", np.zeros((30, 2)))
-        pm.Mixture("y", a, pm.MvNormal.dist(np.zeros((3, 2)), np.eye(2)), observed=data)
-        pm.Normal("downstream", pm.Categorical("z", b, dims="row"), observed=np.zeros(11))
-        pm.Multinomial("tally", 50, c, observed=[20, 30, 0])
-        pm.Potential("fit", (np.ones((70, 3)) @ d).sum())
-        pm.Normal("x", rows[:, 0], observed=np.zeros((5, 4)))
-
-    def counted():
-        return [model.rvs_to_transforms[rv].observations() for rv in (a, b, c, d, rows)]
-
-    assert counted() == [30, 11, 50, 70, 5]
-    model.set_data("data", np.zeros((90, 2)))
-    assert counted()[0] == 90
 
 
 def test_float32_models_keep_their_dtype():

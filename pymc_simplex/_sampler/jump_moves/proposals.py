@@ -1,73 +1,127 @@
-"""What jump moves propose for a component's parameters, learned from the tuning draws."""
+"""What the jumps propose, learned from the states that a chain visits during tuning."""
 
 import math
 
 import numpy as np
 
-_MEMORY = 200
-_SPLIT_SCALES = 6
+from pymc_simplex._sampler.jump_moves.kernels.moves import Proposals
+from pymc_simplex._sampler.jump_moves.kernels.normals import make_normals
+from pymc_simplex._sampler.jump_moves.target import Target
+
+_MEMORY = 128
+_FIT_EVERY = 12
+_BLIND_SPLITS = 6
+# Measuring a component costs a few evaluations for each parameter, so large ones are measured less.
+_PARAMETERS_PER_DRAW = 8
 
 
-class _Normals:
-    """An equal mixture of normal distributions with diagonal covariances."""
+class ProposalLearner:
+    """Remembers idle components, components in use, and pairs that one component could replace."""
 
-    def __init__(self, means: np.ndarray, scales: np.ndarray) -> None:
-        self.means, self.scales = means, scales
-        self.log_heights = -np.log(math.sqrt(2 * math.pi) * scales).sum(1) - math.log(len(means))
-
-    def draw(self, rng: np.random.Generator) -> np.ndarray:
-        k = int(rng.random() * len(self.means))
-        return self.means[k] + self.scales[k] * rng.standard_normal(self.means.shape[1])
-
-    def log_density(self, x: np.ndarray) -> float:
-        z = (x - self.means) / self.scales
-        logs = self.log_heights - 0.5 * np.einsum("ij,ij->i", z, z)
-        top = logs.max()
-        return top + math.log(np.exp(logs - top).sum())
-
-
-class Proposals:
-    """Three distributions over the parameters of one component.
-
-    Attributes
-    ----------
-    idle
-        For a component that is switched off: close to the prior.
-    newborn
-        For one that is switched on: the prior, or near a component that has been seen.
-    gap
-        For the difference between the halves of a split: from the posterior's scale to the prior's.
-    """
-
-    def __init__(self, dimension: int) -> None:
-        self._idle = self._seen = np.empty((0, dimension))
-        self._seen_weights = np.empty((0, 1))
+    def __init__(self, target: Target, positions: np.ndarray, observations: float) -> None:
+        self._target, self._positions, self._draws = target, positions, 0
+        dimension = positions.shape[1]
+        self._idle = np.empty((0, dimension))
+        self._seen = np.empty((0, 2, dimension))  # parameters, and their widths
+        self._pairs = np.empty((0, 4, dimension))  # the parent, its widths, the shift and the gap
+        self._pair_logits = np.empty(0)
+        # The width of the posterior of a component that has all the weight.
         self._noise = np.full(dimension, 0.1)
+        # Newborn weights range from a fraction of one observation to half of them all.
+        logits = np.linspace(-math.log1p(observations) - 1, -1, 4)
+        self._share = make_normals(logits[:, None], max(1.0, (logits[1] - logits[0]) / 2))
         self._fit()
 
-    def learn(self, weights: np.ndarray, parameters: np.ndarray, previous: np.ndarray) -> None:
-        """Take in the components after a step of the other samplers, and as they were before it."""
-        on, heaviest = weights > 0, weights.argmax()
-        self._idle = np.concatenate([self._idle, parameters[~on]])[-_MEMORY:]
-        self._seen = np.concatenate([self._seen, parameters[on]])[-_MEMORY:]
-        self._seen_weights = np.concatenate([self._seen_weights, weights[on, None]])[-_MEMORY:]
-        # How far NUTS moves a component measures its posterior scale, which falls as 1 / sqrt(w).
-        moved = np.abs(parameters[heaviest] - previous[heaviest]) * math.sqrt(weights[heaviest])
-        self._noise = np.where(moved > 0, self._noise**0.97 * moved**0.03, self._noise)
-        self._fit()
+    def learn(self, x: np.ndarray, rng: np.random.Generator) -> None:
+        """Take in a state of the chain."""
+        weights, dimension = x[: self._target.size], self._positions.shape[1]
+        self._draws += 1
+        self._idle = np.concatenate([self._idle, x[self._positions[weights == 0]]])[-4 * _MEMORY :]
+        if self._draws % _FIT_EVERY == 0:
+            self._fit()
+        if self._draws % math.ceil(dimension / _PARAMETERS_PER_DRAW):
+            return
+        on = np.flatnonzero(weights)
+        k = on[rng.integers(len(on))]
+        widths = self._climb(x.copy(), k)
+        self._noise *= (widths * math.sqrt(weights[k]) / self._noise) ** (0.3 * weights[k])
+        self._seen = _remember(self._seen, [x[self._positions[k]], widths], rng.random())
+        if len(on) > 1:
+            # The winners of a race of exponential clocks are drawn in proportion to their weights.
+            pair = on[np.argsort(rng.exponential(size=len(on)) / weights[on])[:2]]
+            self._learn_pair(x, *sorted(pair, key=weights.__getitem__), rng)
+
+    def _learn_pair(self, x: np.ndarray, light: int, heavy: int, rng: np.random.Generator) -> None:
+        """Fit one component in place of two, and remember how they differ if it comes close."""
+        share, gap = x[light] / (x[light] + x[heavy]), np.diff(x[self._positions[[heavy, light]]].T)
+        row, merged = self._positions[heavy], x.copy()
+        merged[heavy], merged[light] = x[light] + x[heavy], 0
+        merged[row] = mean = x[row] + share * gap[:, 0]
+        for _ in range(3):
+            widths = self._climb(merged, heavy)
+        # A second component has to gain about this much to pay for its parameters.
+        price = np.sum(1 + np.log(np.maximum(self._spread / widths, 1)))
+        if self._target.logp(x)[1] - self._target.logp(merged)[1] < price + 15:
+            place, entry = rng.random(), [merged[row], widths, merged[row] - mean, gap[:, 0]]
+            self._pairs = _remember(self._pairs, entry, place)
+            self._pair_logits = _remember(self._pair_logits, math.log(x[light] / x[heavy]), place)
+
+    def _climb(self, x: np.ndarray, k: int) -> np.ndarray:
+        """Take a Newton step in each parameter of component k, and return its posterior widths."""
+        widths = np.minimum(self._noise / math.sqrt(x[k]), self._spread)
+
+        def logp_at(position: int, value: float) -> float:
+            x[position] = value
+            return float(self._target.logp(x)[0])
+
+        here = float(self._target.logp(x)[0])
+        for j, position in enumerate(self._positions[k].tolist()):
+            start, width = float(x[position]), float(widths[j])
+            below, above = logp_at(position, start - width), logp_at(position, start + width)
+            curvature = 2 * here - below - above
+            curvature = min(max(curvature, 0.1), 1e4) if math.isfinite(curvature) else 1e2
+            slope = (above - below) / 2 if math.isfinite(above - below) else 0.0
+            there = logp_at(position, start + width * min(max(slope / curvature, -10), 10))
+            if not there > here:
+                x[position], there = start, here
+            here, widths[j] = there, width / math.sqrt(curvature)
+        return widths
 
     def _fit(self) -> None:
-        noise = 1.5 * self._noise
-        sample = self._idle if len(self._idle) >= 10 else self._seen
-        centre = sample.mean(0) if len(sample) else np.zeros_like(noise)
-        spread = np.maximum(sample.std(0) if len(sample) else 1.0, noise)
+        sample = self._idle if len(self._idle) >= 10 else self._seen[:, 0]
+        centre = sample.mean(0) if len(sample) else np.zeros_like(self._noise)
+        self._spread = spread = np.maximum(sample.std(0) if len(sample) else 1.0, self._noise)
+        idle = make_normals(centre, np.outer([0.9, 1.1, 2.0], spread))
 
-        self.idle = _Normals(np.tile(centre, (3, 1)), np.outer([0.9, 1.1, 2.0], spread))
-        copies = len(self._seen) // 3 + 1
-        widths = np.minimum(noise / np.sqrt(self._seen_weights), spread)
-        self.newborn = _Normals(
-            np.concatenate([self._seen, np.tile(centre, (copies, 1))]),
-            np.concatenate([widths, np.tile(spread, (copies, 1))]),
+        copies = (len(self._seen) // 3 + 1, 1)
+        newborn = make_normals(
+            np.concatenate([self._seen[:, 0], np.tile(centre, copies)]),
+            np.concatenate([np.minimum(self._seen[:, 1], spread), np.tile(spread, copies)]),
         )
-        scales = np.geomspace(np.minimum(2 * noise, spread), spread, _SPLIT_SCALES)
-        self.gap = _Normals(np.zeros_like(scales), scales)
+
+        # Blind splits suit any parent. Their gaps range from the posterior's scale to the prior's.
+        narrowest = np.minimum(3 * self._noise, spread)
+        blind = narrowest * (spread / narrowest) ** np.linspace(0, 1, _BLIND_SPLITS)[:, None]
+        zeros = np.zeros_like(blind)
+        parents, widths, shifts, gaps = self._pairs.transpose(1, 0, 2)
+        logits = self._pair_logits[:, None]
+        # The parts' widths add in squares, and 1 / sqrt(share (1 - share)) is 2 cosh(logit / 2).
+        gap_widths = np.minimum(2 * np.cosh(logits / 2) * widths, spread)
+        splits = make_normals(
+            np.block([[np.full((_BLIND_SPLITS, 1), -2.0), zeros], [logits, gaps]]),
+            np.block([[np.full((_BLIND_SPLITS, 1), 1.5), blind], [0 * logits + 0.4, gap_widths]]),
+        )
+        suited = make_normals(
+            np.concatenate([zeros, parents]),
+            np.concatenate([zeros + np.inf, 2 * math.sqrt(len(spread)) * widths]),
+        )
+        shifts = np.ascontiguousarray(np.concatenate([zeros, shifts]))
+        self.proposals = Proposals(idle, newborn, self._share, splits, suited, shifts)
+
+
+def _remember(memory: np.ndarray, entry: object, place: float) -> np.ndarray:
+    """Add an entry, in the stead of an old one at a `place` in [0, 1) once the memory is full."""
+    if len(memory) < _MEMORY:
+        return np.concatenate([memory, np.asarray(entry)[None]])
+    memory[int(place * _MEMORY)] = entry
+    return memory

@@ -1,0 +1,70 @@
+"""One chain's draws of a vector of weights, and of the variables that move with it."""
+
+from typing import NamedTuple
+
+import numpy as np
+from pymc.blocking import PointType
+
+from pymc_simplex._sampler.jump_moves.effort import Effort
+from pymc_simplex._sampler.jump_moves.jumps import Jumps
+from pymc_simplex._sampler.jump_moves.kernels.trajectory import Transition
+from pymc_simplex._sampler.jump_moves.nuts import FixedCountNuts
+from pymc_simplex._sampler.jump_moves.start import check_start, disperse
+from pymc_simplex._sampler.jump_moves.target import Target
+
+
+class Block(NamedTuple):
+    """A target, the positions of its components' parameters, and all those that NUTS moves."""
+
+    target: Target
+    positions: np.ndarray
+    moving: np.ndarray
+
+
+class Settings(NamedTuple):
+    """The options of `NutsWithJumps`."""
+
+    rounds: int | None
+    moves: int
+    target_accept: float
+    max_treedepth: int
+
+
+class Chain:
+    """Alternates between jumps and NUTS, and tunes both."""
+
+    def __init__(
+        self, block: Block, settings: Settings, tune: int, rng: np.random.Generator
+    ) -> None:
+        target, positions, _ = self._block = block
+        self._settings, self._tune, self._rng, self._draw = settings, tune, rng, 0
+        self.jumps = Jumps(target, positions, settings.moves, tune, rng)
+        self.nuts = FixedCountNuts(*block, settings.target_accept, settings.max_treedepth, rng)
+        self._effort = Effort(target.access.observations, labels_matter=positions.size == 0)
+
+    def compile(self, point: PointType) -> None:
+        """Compile the kernels, so that chains in other processes need not."""
+        x = self._block.target.read(point)
+        self.jumps.compile(x)
+        self.nuts.move(x, tune=False)
+
+    def draw(self, point: PointType) -> tuple[PointType, list[Transition], float]:
+        """Return the next point, what NUTS did in each round, and the log probability."""
+        target, tune = self._block.target, self._draw < self._tune
+        x = target.read(point)
+        if self._draw == 0:
+            if tune:
+                allowed = target.access.log_prior(point) > -np.inf
+                disperse(target, x, self._block.moving, allowed, self._rng)
+            check_start(target, x)
+        self.jumps.begin_draw(x, point)
+
+        is_exploring, transitions = self._draw < self.jumps.exploring_draws, []
+        for i in range(1 if is_exploring else self._settings.rounds or self._effort.rounds):
+            self.jumps.attempt(x)
+            transitions.append(self.nuts.move(x, tune and i == 0))
+        if tune and not is_exploring:
+            evaluations = sum(self._settings.moves + 2 * t.gradients for t in transitions)
+            self._effort.observe(x[: target.size], evaluations)
+        self._draw += 1
+        return target.write(x, point, self._rng), transitions, target.logp(x)[0]

@@ -1,0 +1,39 @@
+"""Finds each component's parameters by asking the log probability, whatever their layout."""
+
+import numpy as np
+
+from pymc_simplex._sampler.jump_moves.target import Target
+
+
+def find_components(target: Target, x: np.ndarray) -> np.ndarray:
+    """Return the positions in the target's vector of each component's parameters, one row each.
+
+    A parameter belongs to a component if the likelihood feels it only when that component has
+    weight. A wrong answer could slow the sampler, but not change the distribution of its draws.
+    """
+    size, x = target.size, x.copy()
+    # A factor that starts at zero would hide the other one.
+    x[target.continuous] += np.linspace(0.01, 0.02, len(target.continuous))
+
+    def likelihood(is_on: np.ndarray, nudged: int | None = None) -> float:
+        vector = np.concatenate([is_on / is_on.sum(), x[size:]])
+        if nudged is not None:
+            vector[nudged] += 0.1
+        return max(-np.inf, target.logp(vector)[1])  # NaN would differ from itself
+
+    alone, everyone = np.eye(size, dtype=bool), np.ones(size, dtype=bool)
+    before_alone, before_everyone = list(map(likelihood, alone)), likelihood(everyone)
+    before_without = list(map(likelihood, ~alone)) if size > 1 else []
+    owned: list[list[int]] = [[] for _ in range(size)]
+    for position in target.continuous:
+        owners = (k for k in range(size) if likelihood(alone[k], position) != before_alone[k])
+        owner = next(owners, None)
+        if owner is None and likelihood(everyone, position) != before_everyone:
+            # A parameter that tilts the weights is felt only beside other components.
+            tests = enumerate(before_without)
+            owners = (k for k, before in tests if likelihood(~alone[k], position) == before)
+            owner = next(owners, None)
+        if owner is not None and next(owners, None) is None:
+            owned[owner].append(position)
+    length = min(map(len, owned))
+    return np.array([positions[:length] for positions in owned], dtype=np.intp)

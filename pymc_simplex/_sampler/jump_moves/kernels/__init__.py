@@ -1,0 +1,1 @@
+"""The compiled jumps and trajectories, which serve every model through `calls.call`."""
