@@ -8,13 +8,15 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+from pymc.distributions.custom import CustomSymbolicDistRV
 from pymc.distributions.distribution import SymbolicRandomVariable
 from pymc.vartypes import discrete_types
+from pytensor.graph import Apply, ancestors
 from pytensor.graph.replace import graph_replace
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.op import RandomVariable
 
-from pymc_simplex._mixture import censored_logps, resized, unit_logps
+from pymc_simplex._mixture import Components, censored_logps, resized, unit_logps
 from pymc_simplex._summaries.formula import Formula, stored_variables
 from pymc_simplex._summaries.gaussian_graph import own_moments, shared_moments
 from pymc_simplex._summaries.observed import ObservedMixture, uncensored
@@ -43,6 +45,7 @@ class MixtureGraph:
         shape = observed.present_data(model).shape
         self.row_shape = shape[len(shape) - self.ndim_supp :]
         self.row_ndim = observed.mixture.ndim - self.ndim_supp
+        self.is_discrete = all(uncensored(each).dtype in discrete_types for each in self.components)
         self.gaussian = None if observed.limits else shared_moments(self.components)
         self.weights_per_row = not all(self.weights.type.broadcastable[:-1])
         self.per_row = self.weights_per_row or not self._rows_are_alike()
@@ -83,16 +86,17 @@ class MixtureGraph:
 
         `parts` stand for the components, followed by the limits of censoring if there are any.
         """
-        components = resized(parts[: len(self.components)], (self.value.shape[0],))
+        components = _for_rows(parts[: len(self.components)], self.value.shape[0])
         limits = parts[len(self.components) :]
         # The components look at the data for gaps, and without any they have less to do.
-        cells = np.full((1, *self.row_shape), np.nan if gaps else 0.0)
+        value = self.value.astype("int64") if self.is_discrete and not gaps else self.value
+        cells = np.full((1, *self.row_shape), np.nan if gaps else 0, value.dtype)
         sample = pytensor.shared(cells, shape=self.value.type.shape)
         if limits:
             logps = censored_logps(components, sample, *limits)[chosen]
         else:
             logps = unit_logps(components, sample, groups, chosen)
-        logps = _as_matrix(graph_replace(logps, {sample: self.value}))
+        logps = _as_matrix(graph_replace(logps, {sample: value}))
         size = self.value.shape[0] if groups is None else logps.shape[1]
         return pt.broadcast_to(logps, (chosen.shape[0], size))
 
@@ -116,8 +120,7 @@ class MixtureGraph:
 
     def as_value(self, table: np.ndarray) -> np.ndarray:
         """Shape a (rows, features) table as `value`."""
-        is_discrete = all(uncensored(each).dtype in discrete_types for each in self.components)
-        if is_discrete and (table % 1 > 0).any():
+        if self.is_discrete and (table % 1 > 0).any():
             raise ValueError(f"{self.name!r} is discrete, but the data has fractions")
         return table.reshape(-1, *self.row_shape).astype("float64")
 
@@ -158,6 +161,29 @@ def mixture_graph(
     if (observed.rv, names) not in graphs:
         graphs[observed.rv, names] = MixtureGraph(model, observed, names)
     return graphs[observed.rv, names]
+
+
+def _for_rows(components: Components, rows: TensorVariable) -> Components:
+    """Resize the components, and keep their parameters.
+
+    On resizing a `CustomDist(dist=...)`, PyMC puts back the parameters that it was first built
+    with. Those are random variables of the model, which would be drawn afresh instead of read.
+    """
+
+    def custom_nodes(variables: Components) -> list[Apply]:
+        nodes = (variable.owner for variable in ancestors(variables) if variable.owner)
+        return [node for node in nodes if isinstance(node.op, CustomSymbolicDistRV)]
+
+    # Each CustomDist has a class of its own.
+    present = {type(node.op): node.op.dist_params(node) for node in custom_nodes(components)}
+    components = resized(components, (rows,))
+    stale = {
+        old: new
+        for node in custom_nodes(components)
+        for old, new in zip(node.op.dist_params(node), present.get(type(node.op), ()), strict=False)
+        if old is not new
+    }
+    return graph_replace(components, stale, strict=False) if stale else components
 
 
 def _as_matrix(x: TensorVariable) -> TensorVariable:

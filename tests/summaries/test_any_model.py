@@ -105,6 +105,25 @@ def test_a_custom_logp_that_counts_on_the_shape_of_a_row():
         assert_array_equal(ps.relabel(switching(p=p)).posterior["p"][0], [p, p])
 
 
+@pytest.mark.parametrize("shape", [(2,), (2, 1)], ids=["alone", "in_independent"])
+def test_a_custom_dist_whose_density_pymc_derives(shape):
+    def log_normal(mu, size):
+        return pt.exp(pm.Normal.dist(mu, size=size))
+
+    y, mu = np.array([[0.5], [1], [9]]), np.reshape([0.0, 2], shape)
+    with pm.Model() as model:
+        custom = pm.CustomDist.dist(pm.Normal("mu", shape=shape), dist=log_normal)
+        if shape[1:]:
+            ps.SparseMixture("y", weights(), ps.Independent.dist(custom), observed=y)
+        else:
+            ps.SparseMixture("y", weights(), custom, observed=y[:, 0])
+    expected = shares(W * stats.lognorm.pdf(y, 1, scale=np.exp([0, 2])))
+    for each in model, model.copy():
+        assert_allclose(ps.membership(switching(mu=mu), model=each), expected)
+        assert_allclose(ps.membership(switching(mu=mu), y[1:], model=each), expected[1:])
+    assert_array_equal(ps.relabel(switching(mu=mu), model=model).posterior["mu"][0], [mu, mu])
+
+
 @pytest.mark.parametrize("is_vector", [True, False])
 def test_known_errors_are_no_part_of_a_clusters_spread(is_vector):
     errors, y = np.array([3.0, 1, 2, 5, 4]), np.array([0.0, 1, -1, 30, 31])
