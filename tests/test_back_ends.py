@@ -28,6 +28,10 @@ def pair(theta):
     return pt.stack([theta, 0.0])
 
 
+def correlated(correlation):
+    return np.eye(3) + correlation * np.array([[0, 0, 0], [0, 0, 1], [0, 1, 0]])
+
+
 def observe(name, p):
     pm.Normal(name, p[0], 0.3, observed=0.8)
 
@@ -75,6 +79,28 @@ LIKELIHOODS = {
         lambda name, theta: ps.PerturbedCategorical(name, pair(theta), observed=[1, 1]),
         lambda t: special.ndtr(-t / np.sqrt(2)) ** 2,
     ),
+    "PerturbedCategorical, correlated": (
+        lambda name, theta: ps.PerturbedCategorical(
+            name, [0.0, 0, 0], pm.MvNormal.dist(0, correlated(pt.tanh(theta / 2))), observed=[0, 0]
+        ),
+        lambda t: (1 / 4 + np.arcsin((1 + np.tanh(t / 2)) / 2) / (2 * np.pi)) ** 2,
+    ),
+    "PerturbedRanking": (
+        lambda name, theta: ps.PerturbedRanking(name, pair(theta), observed=[[1, 0]]),
+        lambda t: special.ndtr(-t / np.sqrt(2)),
+    ),
+    "PerturbedSparsemax": (
+        lambda name, theta: ps.PerturbedSparsemax(
+            name, pair(theta), 1, observed=[[1, 0], [0.7, 0.3]]
+        ),
+        lambda t: (
+            special.ndtr((t - 1) / np.sqrt(2)) * stats.norm.pdf(0.7, (1 + t) / 2, np.sqrt(0.5))
+        ),
+    ),
+    "inverse_perturbed_argmax": (
+        lambda name, theta: observe(name, ps.inverse_perturbed_argmax(pt.exp(pair(theta)))),
+        lambda t: observed_density(special.ndtri(special.expit(t)) / np.sqrt(2)),
+    ),
     "SparseMixture, Gaussian": gaussian_mixture(Y),
     "SparseMixture, missing features": gaussian_mixture(GAPPY),
     "SparseMixture, other families": (
@@ -84,7 +110,7 @@ LIKELIHOODS = {
         lambda t: stats.poisson.pmf(COUNTS, np.exp(t)).prod(),
     ),
 }
-FEATURES = [*LIKELIHOODS, "SparseWeights", "GaussianComponents"]
+FEATURES = [*LIKELIHOODS, "ProbitCovariance", "SparseWeights", "GaussianComponents"]
 MODES = {"Numba": "NUMBA", "C": "CVM", "JAX": "JAX", "JAX for accelerators": "JAX, gpu"}
 SAMPLERS = {"PyMC's NUTS": "pymc", "nutpie": "nutpie", "NumPyro": "numpyro"}
 COUNT_PRIOR = np.array([0.2, 0.3, 0.5])
@@ -95,6 +121,7 @@ def whole_model():
     with pm.Model() as model:
         for name, (build, _) in LIKELIHOODS.items():
             build(f"{name} data", pm.Normal(name))
+        ps.ProbitCovariance("ProbitCovariance", shape=4)
         ps.SparseWeights("SparseWeights", count=COUNT_PRIOR, shape=3)
         components = ps.GaussianComponents("GaussianComponents", Y, shape=1)
         ps.SparseMixture("GaussianComponents data", [1], components, observed=Y)
@@ -114,6 +141,7 @@ def values_and_gradients(mode):
     terms = dict(zip(variables, model.logp(variables, sum=False), strict=True))
     for feature in FEATURES:
         own = [variable for variable in variables if variable.name.startswith(feature)]
+        own = [v for v in own if not v.name.startswith(f"{feature},")]
         logp = rewrite_pregrad(sum(terms[variable].sum() for variable in own))
         values = [model.rvs_to_values[variable] for variable in own if variable in model.free_RVs]
         outputs[feature] = pt.concatenate([x.ravel() for x in [logp, *pt.grad(logp, values)]])
@@ -154,6 +182,13 @@ def check_values(feature, mode):
 def check_draws(feature, sampler):
     if feature == "SparseWeights":
         draws, expected = (posterior(sampler)[feature].values > 0).sum(-1), COUNT_PRIOR @ [1, 2, 3]
+    elif feature == "ProbitCovariance":
+        # A contrast's variance is three times a Beta(3, 6) variable.
+        covariance, contrast = posterior(sampler)[feature].values, np.array([0, 1, 0, -1])
+        draws, expected = (
+            (covariance @ contrast @ contrast / 2) ** 2,
+            9 * stats.beta(3, 6).moment(2),
+        )
     elif feature == "GaussianComponents":
         # The prior is as wide as the data's range, and pulls the mean by less than 0.01.
         draws, expected = posterior(sampler)[f"{feature}_mean"].values[..., 0, 0], Y[:, 0].mean()

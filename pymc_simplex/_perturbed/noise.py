@@ -1,6 +1,6 @@
 """From the noise that a user names or builds to the description that the Ops take."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -64,7 +64,7 @@ _CHOICES = (
 )
 
 
-class Noise(NamedTuple):
+class IndependentNoise(NamedTuple):
     """Noise as `location + scale * z`. The first three fields broadcast against the logits."""
 
     location: TensorVariable
@@ -83,10 +83,46 @@ class Noise(NamedTuple):
         """Every field but the family."""
         return self[:-1]
 
+    @property
+    def tables(self) -> tuple[TensorVariable, ...]:
+        return self.outline, self.marks, self.table
+
     def swapaxes(self, axis: int, ndim: int) -> Self:
         """Follow logits of this rank whose `axis` trades places with the last."""
         location, scale, which = (pt.atleast_Nd(t, n=ndim).swapaxes(axis, -1) for t in self[:3])
         return self._replace(location=location, scale=scale, which=which)
+
+
+class CorrelatedNoise(NamedTuple):
+    """Normal noise whose last axis, or last two, run over the options."""
+
+    location: TensorVariable
+    covariance: TensorVariable
+    family: None = None
+
+    @property
+    def tensors(self) -> tuple[TensorVariable, ...]:
+        """Every field but the family."""
+        return self.location, self.covariance
+
+
+type Noise = IndependentNoise | CorrelatedNoise
+
+
+def rebuild(tensors: Sequence[TensorVariable], family: int | None) -> Noise:
+    """Put a noise together again from its `tensors` and its `family`."""
+    return (CorrelatedNoise if family is None else IndependentNoise)._make([*tensors, family])
+
+
+def is_correlated(distribution: TensorVariable) -> bool:
+    return isinstance(distribution.owner.op, pm.MvNormal.rv_type)
+
+
+def as_independent(noise: str | TensorVariable, user: str) -> TensorVariable:
+    """Do as `as_distribution` does, for a function that can't take correlated noise."""
+    if is_correlated(distribution := as_distribution(noise)):
+        raise ValueError(f"{user} needs independent noise, got a multivariate normal. {_CHOICES}")
+    return distribution
 
 
 def as_distribution(noise: str | TensorVariable) -> TensorVariable:
@@ -101,13 +137,22 @@ def as_distribution(noise: str | TensorVariable) -> TensorVariable:
     check_dist_not_registered(noise)
     if noise.dtype in pt.type.discrete_dtypes:
         raise ValueError(f"noise is discrete ({op.name}), so options could tie. {_CHOICES}")
-    if op.ndim_supp > 0:
-        raise ValueError(f"noise is multivariate ({op.name}), but must be independent. {_CHOICES}")
+    if op.ndim_supp > 0 and not is_correlated(noise):
+        raise ValueError(
+            f"noise is multivariate ({op.name}), and only pm.MvNormal may be. {_CHOICES}"
+        )
     return noise
 
 
 def describe(distribution: TensorVariable) -> Noise:
     """Describe the result of `as_distribution`, as a graph of its parameters."""
+    if is_correlated(distribution):
+        return CorrelatedNoise(*_parameters(distribution))
+    return describe_independent(distribution)
+
+
+def describe_independent(distribution: TensorVariable) -> IndependentNoise:
+    """Describe the result of `as_independent`."""
     node = distribution.owner
     for family in _FAMILIES.values():
         if type(node.op) is family.distribution.rv_type:
@@ -147,9 +192,9 @@ def _noise(
     which: TensorLike,
     valid: TensorLike,
     *tables: TensorLike,
-) -> Noise:
+) -> IndependentNoise:
     location, scale, outline, marks, table, shift = (
         pt.as_tensor(part).astype("float64") for part in (location, scale, *tables)
     )
     which, valid = pt.as_tensor(which).astype("int64"), pt.all(scale > 0) & valid
-    return Noise(location, scale, which, valid, outline, marks, table, shift, family)
+    return IndependentNoise(location, scale, which, valid, outline, marks, table, shift, family)

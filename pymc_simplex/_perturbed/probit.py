@@ -1,22 +1,18 @@
 """The Op for the commonest job: the log-probability of a choice under normal noise of one scale."""
 
 import math
-from collections.abc import Sequence
 from functools import reduce
-from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
 from pymc.pytensorf import constant_fold
-from pytensor.gradient import DisconnectedType, disconnected_type
-from pytensor.graph import Apply, Variable
+from pytensor.graph import Variable
 from pytensor.tensor import TensorVariable
 
-from pymc_simplex._ops.kernel_op import KernelOp
 from pymc_simplex._perturbed.frozen import frozen
 from pymc_simplex._perturbed.kernels.noises import NORMAL_TAIL, PIVOT
 from pymc_simplex._perturbed.kernels.probit import DROP, flared_rule, probit, rule_size
-from pymc_simplex._perturbed.stacking import Stack
+from pymc_simplex._perturbed.likelihood_op import LikelihoodOp
 
 _MOST_OPTIONS = 10_000
 # As the kernel's, but an accelerator may hold its square in float32.
@@ -69,21 +65,10 @@ def _integrate(leads: TensorVariable, options: int) -> tuple[TensorVariable, Ten
     return level + pt.log(mass * span / math.sqrt(2 * math.pi)), (terms * hazards).sum(1) / mass
 
 
-class Probit(KernelOp):
-    """From logits (rows, options) and choices (rows,) to log-probabilities and their gradients."""
+class Probit(LikelihoodOp):
+    """Its observations are the choices, one for each row."""
 
     kernel = staticmethod(probit)
-
-    def make_node(self, x: TensorVariable, chosen: TensorVariable) -> Apply:
-        return Apply(
-            self, [x, chosen], [pt.tensor(dtype=x.dtype, shape=x.type.shape[:1]), x.type()]
-        )
-
-    def infer_shape(self, node: Apply, input_shapes: Sequence[Any]) -> list[Any]:
-        return [input_shapes[0][:1], input_shapes[0]]
-
-    def connection_pattern(self, node: Apply) -> list[list[bool]]:
-        return [[True, True], [False, False]]
 
     def definition(self, x: TensorVariable, chosen: TensorVariable) -> list[TensorVariable]:
         columns = x.T
@@ -99,12 +84,3 @@ class Probit(KernelOp):
         gradient = pt.where(pt.eq(position, chosen), slopes.sum(0), -of_rivals)
         validity = pt.where((columns < np.inf).all(0), 1, np.nan)
         return [pt.where(offered, log_p, -np.inf) * validity, (gradient * validity).T]
-
-    def pullback(self, inputs: Any, outputs: Any, cotangents: Sequence[Variable]) -> list[Variable]:
-        if isinstance(cotangents[1].type, DisconnectedType):
-            return [cotangents[0][:, None] * outputs[1], disconnected_type()]
-        return [super().pullback(inputs, outputs, cotangents)[0], disconnected_type()]
-
-    def vectorize(self, node: Apply, *batched: TensorVariable) -> list[TensorVariable]:
-        stack = Stack(node, batched)
-        return stack.unstack(self(*stack.inputs))

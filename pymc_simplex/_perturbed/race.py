@@ -1,7 +1,7 @@
-"""The Op for a race under any noise."""
+"""The Op for the jobs that need adaptive quadrature: a race, a ranking, or a race run backwards."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import pytensor.tensor as pt
 from pytensor.gradient import DisconnectedType, disconnected_type, grad_not_implemented
@@ -12,13 +12,49 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.rewriting.basic import register_specialize
 
 from pymc_simplex._ops.kernel_op import KernelOp
+from pymc_simplex._perturbed.kernels.inverse import inverse_race
 from pymc_simplex._perturbed.kernels.noise_table import ORDER
-from pymc_simplex._perturbed.kernels.race import LOG_CHOSEN, race
+from pymc_simplex._perturbed.kernels.race import INVERSE, LOG_CHOSEN, LOG_RANKING, race
 from pymc_simplex._perturbed.kernels.race_readings import NOISE_WIDTH
+from pymc_simplex._perturbed.kernels.ranking import ranking
 from pymc_simplex._perturbed.stacking import Stack
 
-# In units of the noise's width. It balances a difference's rounding error against its curvature.
-_STEP = 1e-5
+#: The step of a central difference, in units of the noise's width. It balances rounding error
+#: against curvature.
+STEP = 1e-5
+
+
+class Inputs(NamedTuple):
+    """One value, such as a tensor or a shape, for each argument of the kernel `race`."""
+
+    settings: Any
+    x: Any
+    scale: Any
+    shift: Any
+    which: Any
+    outline: Any
+    marks: Any
+    table: Any
+    observed: Any
+    cotangent: Any
+
+
+class Outputs(NamedTuple):
+    """The same for the kernel's results, and for its gradients in three of the inputs."""
+
+    results: Any
+    x: Any
+    scale: Any
+    shift: Any
+
+
+# The noise's other parameters act through `shift` alone, and not through the tables.
+_DIFFERENTIABLE = Outputs._fields[1:]
+_TABLES = ("shift", "outline", "marks", "table")
+
+
+def is_connected(cotangent: Variable) -> bool:
+    return not isinstance(cotangent.type, DisconnectedType)
 
 
 class Race(KernelOp):
@@ -28,10 +64,15 @@ class Race(KernelOp):
     """
 
     __props__ = ("task", "is_pullback")
-    kernel = staticmethod(race)
 
     def __init__(self, task: int, is_pullback: bool = False) -> None:
         self.task, self.is_pullback = task, is_pullback
+        self.is_likelihood = task in (LOG_CHOSEN, LOG_RANKING)
+
+    @property
+    def kernel(self) -> Callable[..., Any]:
+        kernels: dict[int, Any] = {LOG_RANKING: ranking, INVERSE: inverse_race}
+        return kernels.get(self.task, race)
 
     def make_node(self, *inputs: TensorVariable) -> Apply:
         tensors = [pt.as_tensor_variable(variable) for variable in inputs]
@@ -39,72 +80,80 @@ class Race(KernelOp):
         return Apply(self, tensors, [pt.tensor(dtype="float64", shape=shape) for shape in shapes])
 
     def infer_shape(self, node: Apply | None, input_shapes: Sequence[Any]) -> list[Any]:
-        _, x, scale, shift, *_ = input_shapes
-        return [(x[0], 1) if self.task == LOG_CHOSEN else x, x, scale, (shift[0], ORDER)]
+        shapes = Inputs(*input_shapes)
+        results = (shapes.x[0], 1) if self.is_likelihood else shapes.x
+        return [results, shapes.x, shapes.scale, (shapes.shift[0], ORDER)]
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
-        # The noise's parameters act through `shift` alone, and not through the tables.
-        connected = [False, True, True, True, *[False] * 5, self.is_pullback]
-        return [[flag] * 4 for flag in connected]
+        connected = {*_DIFFERENTIABLE, "cotangent"} if self.is_pullback else _DIFFERENTIABLE
+        return [[name in connected] * len(Outputs._fields) for name in Inputs._fields]
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: Sequence[Variable]) -> list[Variable]:
-        gradients = [disconnected_type() for _ in inputs]
-        of_results, *of_slopes = (not isinstance(c.type, DisconnectedType) for c in cotangents)
-        if of_results:
-            gradients[1:4] = self._slopes(inputs[:-1], cotangents[0])
-        if any(of_slopes):
-            *changes, gradients[-1] = self._curvature(inputs, cotangents)
-            for i, change in enumerate(changes, start=1):
-                is_sum = of_results and not isinstance(change.type, NullType)
-                gradients[i] = gradients[i] + change if is_sum else change
-        return gradients
+        given, along = Inputs(*inputs), Outputs(*cotangents)
+        gradients = self._slopes(given, along.results) if is_connected(along.results) else {}
+        if any(is_connected(getattr(along, name)) for name in _DIFFERENTIABLE):
+            for name, change in self._curvature(given, along).items():
+                is_sum = name in gradients and not isinstance(change.type, NullType)
+                gradients[name] = gradients[name] + change if is_sum else change
+        return [gradients.get(name, disconnected_type()) for name in Inputs._fields]
 
-    def _slopes(self, arguments: Any, cotangent: TensorVariable) -> list[TensorVariable]:
-        pullback, (_, x, _, shift, *_) = Race(self.task, is_pullback=True), arguments
-        if self.task != LOG_CHOSEN or shift.type.shape[0] != 0:
-            return pullback(*arguments, cotangent)[1:]
+    def _slopes(self, given: Inputs, cotangent: TensorVariable) -> dict[str, TensorVariable]:
         # With one result in a row, the pass that finds it can serve any cotangent.
-        _, in_x, in_scale, in_shift = pullback(*arguments, pt.ones((x.shape[0], 1), "float64"))
-        return [cotangent * in_x, cotangent * in_scale, in_shift]
+        is_one_pass = self.is_likelihood and given.shift.type.shape[0] == 0
+        passed = pt.ones((given.x.shape[0], 1), "float64") if is_one_pass else cotangent
+        found = Outputs(*Race(self.task, is_pullback=True)(*given._replace(cotangent=passed)))
+        if is_one_pass:
+            found = found._replace(x=cotangent * found.x, scale=cotangent * found.scale)
+        return {name: getattr(found, name) for name in _DIFFERENTIABLE}
 
-    def _curvature(self, inputs: Any, cotangents: Sequence[Variable]) -> list[Variable]:
+    def _curvature(self, given: Inputs, along: Outputs) -> dict[str, Variable]:
         """Differentiate the exact gradient along the cotangents, by a central difference.
 
         Second derivatives commute, so that is also the gradient's pullback.
         """
-        settings, x, scale, shift, which, outline, *rest = inputs
-        if not isinstance(cotangents[3].type, DisconnectedType):
+
+        def refusal(name: str) -> Variable:
             reason = "The noise's parameters have second derivatives only as a location or a scale."
-            return [grad_not_implemented(self, i, inputs[i], reason) for i in (1, 2, 3, 9)]
+            position = Inputs._fields.index(name)
+            return grad_not_implemented(self, position, given[position], reason)
+
+        if is_connected(along.shift):
+            return {name: refusal(name) for name in (*_DIFFERENTIABLE, "cotangent")}
         along_x, along_scale = (
-            pt.zeros_like(x) if isinstance(cotangent.type, DisconnectedType) else cotangent
-            for cotangent in cotangents[1:3]
+            cotangent if is_connected(cotangent) else pt.zeros_like(given.x)
+            for cotangent in (along.x, along.scale)
         )
-        speed = (abs(along_x) / outline[which, NOISE_WIDTH] + abs(along_scale)) / scale
-        speed = speed.max(-1, keepdims=True)
-        step = _STEP / pt.where(speed > 0, speed, 1)
-        x = x - x.max(-1, keepdims=True)
+        x_unit = (
+            1 if self.task == INVERSE else given.outline[given.which, NOISE_WIDTH] * given.scale
+        )
+        speed = (abs(along_x) / x_unit + abs(along_scale) / given.scale).max(-1, keepdims=True)
+        step = STEP / pt.where(speed > 0, speed, 1)
+        x = given.x - given.x.max(-1, keepdims=True)
         ahead, behind = (
-            self(settings, x + h * along_x, scale + h * along_scale, shift, which, outline, *rest)
+            Outputs(*self(*given._replace(x=x + h * along_x, scale=given.scale + h * along_scale)))
             for h in (step, -step)
         )
-        results, x_change, scale_change = (
-            pt.where(pt.isinf(a) | pt.isinf(b), 0, a - b) / (2 * step)
-            for a, b in zip(ahead[:3], behind[:3], strict=True)
-        )
-        return [x_change, scale_change, grad_not_implemented(self, 3, shift), results]
+
+        def rate(name: str) -> TensorVariable:
+            high, low = getattr(ahead, name), getattr(behind, name)
+            return pt.where(pt.isinf(high) | pt.isinf(low), 0, high - low) / (2 * step)
+
+        rates = {"x": rate("x"), "scale": rate("scale"), "cotangent": rate("results")}
+        return rates | {"shift": refusal("shift")}
 
     def vectorize(self, node: Apply, *batched: TensorVariable) -> list[TensorVariable]:
         """Stack the batch's rows. Each member gets its own tables, unless all can share them."""
-        stack, tables = Stack(node, batched), (3, 5, 6, 7)
-        inputs = [batched[0], *stack.inputs[1:]]
-        has_shift = node.inputs[3].type.shape[0] != 0
-        if has_shift or any(batched[i].ndim > node.inputs[i].ndim for i in tables):
-            member = pt.repeat(pt.arange(stack.size), batched[1].shape[-2])
-            inputs[4] += member[:, None] * batched[5].shape[-2]
+        stack, old, new = Stack(node, batched), Inputs(*node.inputs), Inputs(*batched)
+        stacked = Inputs(*stack.inputs)._replace(settings=new.settings)
+        has_shift = old.shift.type.shape[0] != 0
+        if has_shift or any(getattr(new, name).ndim > getattr(old, name).ndim for name in _TABLES):
+            member = pt.repeat(pt.arange(stack.size), new.x.shape[-2])
+            stacked = stacked._replace(
+                which=stacked.which + member[:, None] * new.outline.shape[-2]
+            )
         else:
-            inputs = [batched[i] if i in tables else new for i, new in enumerate(inputs)]
-        return stack.unstack(self(*inputs))
+            stacked = stacked._replace(**{name: getattr(new, name) for name in _TABLES})
+        return stack.unstack(self(*stacked))
 
 
 @register_specialize
@@ -113,11 +162,11 @@ def _results_from_pullback(fgraph: FunctionGraph, node: Apply) -> dict[Variable,
     """Drop a race whose pullback, which finds the same results on its way, doesn't wait for it."""
     if node.op.is_pullback:
         return None
-    for other, _ in fgraph.clients[node.inputs[1]]:
-        if (
-            other.op == Race(node.op.task, is_pullback=True)
-            and other.inputs[:-1] == node.inputs[:-1]
-            and node.outputs[0] not in ancestors(other.inputs[-1:])
-        ):
-            return {node.outputs[0]: other.outputs[0]}
+    given, results = Inputs(*node.inputs), Outputs(*node.outputs).results
+    for other, _ in fgraph.clients[given.x]:
+        if other.op == Race(node.op.task, is_pullback=True):
+            cotangent = Inputs(*other.inputs).cotangent
+            is_same = given._replace(cotangent=cotangent) == tuple(other.inputs)
+            if is_same and results not in ancestors([cotangent]):
+                return {results: Outputs(*other.outputs).results}
     return None

@@ -12,7 +12,7 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from pymc_simplex._perturbed.curves import Curve, Curves
-from pymc_simplex._perturbed.frozen import FrozenOp
+from pymc_simplex._perturbed.frozen import FrozenOp, frozen
 from pymc_simplex._perturbed.kernels.noise_table import ORDER, knot
 from pymc_simplex._perturbed.kernels.tabulation import TO_POWERS, fit_pieces, sample_points
 from pymc_simplex._perturbed.survey import Survey
@@ -42,7 +42,7 @@ class _FitPieces(FrozenOp):
 
 
 def tabulate(curves: Curves, landmarks: Survey, pieces: int) -> list[TensorVariable]:
-    """Return a `Noise`'s fields from `which` to `shift`."""
+    """Return an `IndependentNoise`'s fields from `which` to `shift`."""
     median, width, lower, upper, reach = (field.ravel() for field in landmarks[:5])
     batch = tuple(curves.valid.shape)
 
@@ -55,7 +55,7 @@ def tabulate(curves: Curves, landmarks: Survey, pieces: int) -> list[TensorVaria
 
     marks, radii = by_noise(landmarks.marks), by_noise(landmarks.radii)
     knots = np.array([knot(index, pieces) for index in range(pieces + 1)])
-    points, weights = _SamplePoints()(marks, width, knots[None])
+    points, weights = _SamplePoints()(pt.sort(frozen(marks)), width, knots[None])
     table, errors, safe_points, leverage = _FitPieces()(
         points,
         weights,

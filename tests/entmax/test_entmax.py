@@ -178,6 +178,7 @@ def test_any_magnitude(run, alpha):
     assert_allclose(p[1:3], p[[0, 0]], atol=1e-15)
     assert_allclose(p[3], [0.5, 0, 0.5, 0], rtol=1e-15)
     assert_allclose(p.sum(1), 1, rtol=1e-15)
+    assert_allclose(run([[-1e299, -2e299], [1e299, 2e299]], alpha)[0], np.eye(2), rtol=1e-15)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (40, 1), (1, 10), (33, 7), (70, 64), (3, 65), (2, 5000)])

@@ -18,6 +18,7 @@ from scipy import special, stats
 
 from pymc_simplex._perturbed import log_perturbed_argmax, perturbed_argmax
 from pymc_simplex._perturbed.normal_race import NormalRace, NormalRacePullback
+from tests.perturbed.compiling import differences, quick, value
 
 INF = np.inf
 # For each name: SciPy's distribution, PyMC's with a scale, and the promised error.
@@ -32,15 +33,6 @@ NAMED = {
 }
 every_name = pytest.mark.parametrize("name", NAMED)
 rows = arrays(float, st.integers(1, 8), elements=st.floats(-30, 30))
-
-
-def quick(inputs, outputs):
-    return pytensor.function(inputs, outputs, mode="FAST_COMPILE")
-
-
-def value(graph):
-    with np.errstate(all="ignore"):
-        return quick([], graph)()
 
 
 @cache
@@ -71,11 +63,6 @@ def integrate(noise, x, scale=1.0, kinks=(0, 1), ties=1):
         log_cdf = np.where(cdf > 0.5, np.log1p(-noise.sf(z)), np.log(cdf))
     others = ties - np.eye(len(x))
     return (halves * weights).ravel() @ (pdf * np.exp(np.maximum(log_cdf, -1e9) @ others.T))
-
-
-def differences(function, at, step=1e-5):
-    steps = step * np.eye(len(at))
-    return np.array([(function(at + h) - function(at - h)) / (2 * step) for h in steps])
 
 
 def test_known_probit_values():
@@ -240,6 +227,25 @@ def test_bad_rows_stay_apart(name):
     assert_allclose(value(perturbed_argmax(x, name)), expected, atol=1e-9)
 
 
+@every_name
+@pytest.mark.parametrize("scale", [1, 1e-20, np.ones(3)], ids=["unit", "tiny", "for each"])
+def test_huge_scores_keep_their_order(name, scale):
+    x = np.array([[-1e299, -2e299, -INF], [1e299, 2e299, 2e299], [-1.7e308, 1.7e308, 0]])
+    noise, expected = NAMED[name][1](scale), [[1, 0, 0], [0, 0.5, 0.5], [0, 1, 0]]
+    assert_allclose(value(perturbed_argmax(x, noise)), expected, atol=1e-8)
+    assert_allclose(np.exp(value(log_perturbed_argmax(x, noise))), expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("build", [pm.Normal.dist, pm.Gumbel.dist, pm.Laplace.dist])
+@pytest.mark.parametrize("unit", [1e-150, 1e200])
+def test_any_units_and_a_location_beside_huge_scores(build, unit):
+    x = np.array([1, 0, -1.0])
+    expected = value(perturbed_argmax(x, build(0, 1)))
+    for scale in (unit, np.full(3, unit)):
+        assert_allclose(value(perturbed_argmax(unit * x, build(0, scale))), expected, atol=1e-9)
+    assert_allclose(value(perturbed_argmax(np.full(3, 1e299), build(x, 1))), expected, atol=1e-9)
+
+
 @pytest.mark.parametrize("shape", [(0, 3), (2, 0), (2, 0, 3)])
 def test_empty_input(shape):
     assert value(perturbed_argmax(np.zeros(shape))).shape == shape
@@ -383,7 +389,11 @@ def test_back_ends_agree(mode, build):
     [
         (lambda: "gauss", ValueError, "Unknown noise 'gauss'"),
         (lambda: pm.Poisson.dist(2), ValueError, "discrete"),
-        (lambda: pm.MvNormal.dist(np.zeros(2), np.eye(2)), ValueError, "multivariate"),
+        (
+            lambda: pm.MvStudentT.dist(4, mu=np.zeros(2), scale=np.eye(2)),
+            ValueError,
+            "multivariate",
+        ),
         (lambda: pm.SkewNormal.dist(1), ValueError, "no CDF"),
         (lambda: pm.Normal, TypeError, r"result of \.dist\(\)"),
         (lambda: stats.norm(), TypeError, r"result of \.dist\(\)"),

@@ -1,5 +1,10 @@
+import gc
+import weakref
+
 import jax
 import numpy as np
+import pandas as pd
+import polars as pl
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
@@ -19,13 +24,9 @@ from pymc_simplex._perturbed import (
 )
 from pymc_simplex._perturbed.probit import Probit
 from pymc_simplex._perturbed.race import Race
+from tests.perturbed.compiling import quick, value
 
 INF = np.inf
-
-
-def quick(inputs, outputs):
-    function = pytensor.function(inputs, outputs, mode="FAST_COMPILE")
-    return np.errstate(all="ignore")(function)
 
 
 def logp(logits, chosen, noise="normal"):
@@ -101,6 +102,46 @@ def test_logp_vectorizes(noise):
     at, log_p = np.random.default_rng(2).normal(size=(4, 2, 3)), logp(x, chosen, noise)
     found = quick([xs], vectorize_graph(log_p, {x: xs}))(at)
     assert_allclose(found, list(map(quick([x], log_p), at)), rtol=1e-12)
+
+
+@pytest.mark.parametrize("batched", ["logits", "scale", "both"])
+@pytest.mark.parametrize(
+    "build",
+    [pm.Normal.dist, lambda mean, scale: pm.MvNormal.dist(mean, scale**2 * np.eye(2))],
+    ids=["independent", "correlated"],
+)
+def test_the_variable_vectorizes_with_new_draws_for_each_member(batched, build):
+    x, scale, races = pt.constant([1.0, 0]), pt.constant(1.0, dtype="float64"), 4000
+    leads = np.array([1.0, 1, 1] if batched == "scale" else [1.0, 1, -2])
+    scales = np.array([1.0, 1, 1] if batched == "logits" else [1.0, 1, 3])
+    x, scale = x.copy(), scale.copy()
+    batches = {} if batched == "scale" else {x: pt.constant(leads[:, None] * [1, 0])}
+    batches |= {} if batched == "logits" else {scale: pt.constant(scales)}
+    # PyTensor looks for a sized variable's new axes in its first parameter alone.
+    choice = vectorize_graph(
+        PerturbedCategorical.dist(x, build(0 * scale, scale), size=races), batches
+    )
+    draws, p = (
+        pm.draw(choice, random_seed=6, mode="FAST_COMPILE"),
+        special.ndtr(-leads / scales / np.sqrt(2)),
+    )
+    assert draws.shape == (3, races)
+    assert (abs(draws.mean(1) - p) < 4.5 * np.sqrt(p * (1 - p) / races)).all()
+    assert abs(np.corrcoef(draws[:2])[0, 1]) < 4.5 / np.sqrt(races)
+    assert_allclose(np.exp(value(pm.logp(choice, np.ones((3, races), int)))).T - p, 0, atol=1e-12)
+
+
+def test_the_variable_vectorizes_over_logits_of_unknown_shape():
+    x, xs = pt.matrix(), pt.tensor3()
+    choice = vectorize_graph(PerturbedCategorical.dist(x), {x: xs})
+    at = 100 * np.eye(4)[[[0, 3, 1], [2, 2, 0]]]
+    assert_array_equal(pm.compile([xs], choice, mode="FAST_COMPILE")(at), at.argmax(-1))
+
+
+@pytest.mark.parametrize("noise", ["normal", "gumbel", "laplace"])
+def test_huge_logits_keep_their_order(noise):
+    found = value(logp(np.array([-1e299, -2e299]), np.arange(2), noise))
+    assert_allclose(np.exp(found), [1, 0], atol=1e-9)
 
 
 def test_logcdf():
@@ -203,6 +244,7 @@ def test_invalid_noise_has_no_likelihood():
     assert_array_equal(model.compile_logp(mode="FAST_COMPILE")({"scale": -1.0}), -INF)
 
 
+@pytest.mark.slow
 def test_probit_recovery():
     with choice_model(lambda: "normal", rows=1000):
         idata = pm.sample(400, tune=300, chains=1, random_seed=5, progressbar=False)
@@ -229,6 +271,7 @@ def test_a_row_without_a_winner_draws_no_option():
         ([1.5, 2, 0, 0], "whole numbers, got 1.5"),
         ([1, 2, 3, 1], "from 0 to 2, got 3"),
         ([0, -1, 0, 0], "from 0 to 2, got -1"),
+        (np.eye(3)[[0, 2, 1, 1]], r"one-hot rows.*argmax"),
     ],
 )
 def test_choices_that_would_be_misread_are_refused(observed, cause, hold):
@@ -236,6 +279,38 @@ def test_choices_that_would_be_misread_are_refused(observed, cause, hold):
         logits = pm.Data("x", np.ones((4, 3))) * pm.Normal("beta")
         with pytest.raises(ValueError, match=cause):
             PerturbedCategorical("y", logits=logits, observed=hold(observed))
+
+
+@pytest.mark.parametrize("hold", [list, np.array, pd.Series, pd.Categorical, pl.Series])
+def test_choices_by_name_are_told_how_to_be_numbered(hold):
+    with pm.Model(), pytest.raises(ValueError, match=r"pd.Index\(options\).get_indexer"):
+        PerturbedCategorical("y", np.zeros((3, 2)), observed=hold(["car", "bus", "car"]))
+
+
+@pytest.mark.parametrize("hold", [list, pd.Series, pd.Categorical, pl.Series, np.float32])
+def test_choices_by_number_are_read_from_any_container(hold):
+    with pm.Model() as model:
+        PerturbedCategorical("y", [1, 0, -1], observed=hold([2, 0, 2]))
+    assert_array_equal(value(model.rvs_to_values[model["y"]]), [2, 0, 2])
+
+
+@pytest.mark.parametrize("observed", [[0, 0, 1, 0] * 210, [2, 0, 3] * 70], ids=["flags", "numbers"])
+def test_a_long_table_is_not_one_row_of_options(observed):
+    with pm.Model(), pytest.raises(ValueError, match=r"one row of 840 options.*long format"):
+        PerturbedCategorical("y", np.zeros(840), observed=observed)
+
+
+def test_a_model_is_not_kept_alive():
+    with pm.Model() as model:
+        noise = pm.StudentT.dist(pm.Gamma("nu", 2, 0.1))
+        PerturbedCategorical("y", [1, 0, -1], noise, observed=[0, 1])
+    settings = pytensor.config.mode, np.geterr()
+    model.logp()
+    references = [weakref.ref(kept) for kept in (model, model["nu"], model["y"])]
+    del model, noise
+    gc.collect()
+    assert [reference() for reference in references] == [None] * 3
+    assert (pytensor.config.mode, np.geterr()) == settings
 
 
 @pytest.mark.parametrize(

@@ -12,12 +12,13 @@ from numpy.polynomial import Chebyshev, Polynomial
 from scipy.special import erfcx
 
 from pymc_simplex._compile.elementary import exp, log, polynomial
-from pymc_simplex._compile.jit import inline
+from pymc_simplex._compile.jit import inline, nonallocating
 from pymc_simplex._compile.lanes import Lanes, any_of, maximum, minimum, repeat, where
 
 NORMAL, GUMBEL, LOGISTIC, LAPLACE, CAUCHY, UNIFORM, EXPONENTIAL, TABULATED = range(8)
 #: A lead that stands for an option not on offer, and whose square is finite.
 FAR = 1e150
+LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 type Terms = tuple[Lanes, Lanes, Lanes, Lanes, Lanes]
 """F's factor and exponent, the hazard's factor and exponent, and the hazard itself."""
@@ -37,17 +38,28 @@ _ARCTAN = _fit(lambda u: np.arctan(np.sqrt((u + 1) / 2)) / np.sqrt((u + 1) / 2) 
 
 
 @inline
-def normal(z: Lanes) -> Terms:
+def normal_tail(z: Lanes) -> Lanes:
+    """Return Phi(-|z|) exp(z^2 / 2)."""
     reciprocal = 1.0 / (abs(z) + PIVOT)
     u = 1.0 - 2 * PIVOT * reciprocal
     # Two short chains of multiplications overlap, where one long one would wait on itself.
-    tail = reciprocal * (polynomial(_TAIL_EVEN, u * u) + u * polynomial(_TAIL_ODD, u * u))
-    exponent = -0.5 * z * z
+    return reciprocal * (polynomial(_TAIL_EVEN, u * u) + u * polynomial(_TAIL_ODD, u * u))
+
+
+@inline
+def normal(z: Lanes) -> Terms:
+    tail, exponent = normal_tail(z), -0.5 * z * z
     bell, left = exp(exponent), z < 0.0
     cdf = where(left, tail, 1.0 - tail * bell)
     factor = (1 / math.sqrt(2 * math.pi)) / cdf
     hazard = where(left, factor, factor * bell)
     return cdf, where(left, exponent, 0.0), factor, where(left, 0.0, exponent), hazard
+
+
+@nonallocating
+def normal_log_cdf(z: Lanes) -> Lanes:
+    cdf, exponent, _, _, _ = normal(z)
+    return log(cdf) + exponent
 
 
 @inline

@@ -10,7 +10,8 @@ import numpy as np
 
 from pymc_simplex._compile.elementary import exp
 from pymc_simplex._compile.jit import inline, nonallocating
-from pymc_simplex._compile.lanes import WIDTH, Lanes, load, where
+from pymc_simplex._compile.lanes import Lanes, load, where
+from pymc_simplex._perturbed.kernels.gauss_rule import NODES, RULE
 
 # The columns of a panel. LIMIT is where its side of the anchor ends.
 ANCHOR, STRETCH, START, END, LIMIT = range(5)
@@ -18,22 +19,6 @@ ANCHOR, STRETCH, START, END, LIMIT = range(5)
 POSITION, SIZE, RADIUS = range(3)
 #: The greatest u, whose sinh is far from overflowing.
 HORIZON = 300.0
-
-
-def _rule() -> np.ndarray:
-    """Return the nodes on [0, 1], Gauss weights, and two rules that measure roughness.
-
-    The outer nodes have no weight. They only watch for what lies past the last Gauss node.
-    """
-    inner, weights = np.polynomial.legendre.leggauss(WIDTH - 2)
-    nodes = np.r_[1e-9 - 1, inner, 1 - 1e-9]
-    difference = 1 / np.prod(nodes[:, None] - nodes + np.eye(WIDTH), axis=1)
-    difference /= np.abs(difference).sum()
-    return np.array([(nodes + 1) / 2, np.r_[0, weights / 2, 0], difference, difference * nodes])
-
-
-RULE = _rule()
-NODES, WEIGHTS, ODD_ROUGHNESS, EVEN_ROUGHNESS = range(4)
 
 
 @inline
@@ -45,12 +30,12 @@ def offsets(panels: np.ndarray, index: int) -> tuple[Lanes, Lanes]:
     rising = exp(u)
     falling = 1.0 / rising
     series = u * (1.0 + u * u * (1 / 6 + u * u * (1 / 120)))
-    sinh = where(u < 0.01, series, 0.5 * (rising - falling))
+    sinh = where(abs(u) < 0.01, series, 0.5 * (rising - falling))
     return stretch * sinh, (0.5 * abs(stretch) * length) * (rising + falling)
 
 
 @inline
-def _write(
+def write_panel(
     panels: np.ndarray, index: int, anchor: float, stretch: float, start: float, end: float
 ) -> None:
     panels[index, ANCHOR], panels[index, STRETCH] = anchor, stretch
@@ -58,7 +43,7 @@ def _write(
 
 
 @inline
-def _stretch_at(anchor: float, landmarks: np.ndarray, count: int) -> float:
+def stretch_at(anchor: float, landmarks: np.ndarray, count: int) -> float:
     """Find the finest detail to expect at an anchor."""
     stretch = np.inf
     for i in range(count):
@@ -72,7 +57,7 @@ def begin(panels: np.ndarray, landmarks: np.ndarray, count: int, reach: float) -
     top = -np.inf
     for i in range(count):
         top = max(top, landmarks[i, POSITION])
-    _write(panels, 0, top, _stretch_at(top, landmarks, count), 0.0, reach)
+    write_panel(panels, 0, top, stretch_at(top, landmarks, count), 0.0, reach)
     panels[0, LIMIT] = HORIZON
 
 
@@ -80,7 +65,9 @@ def begin(panels: np.ndarray, landmarks: np.ndarray, count: int, reach: float) -
 def extend(panels: np.ndarray, index: int, new: int) -> None:
     """Write the panel that goes on from another, away from their anchor."""
     end, limit = panels[index, END], panels[index, LIMIT]
-    _write(panels, new, panels[index, ANCHOR], panels[index, STRETCH], end, min(3 * end, limit))
+    write_panel(
+        panels, new, panels[index, ANCHOR], panels[index, STRETCH], end, min(3 * end, limit)
+    )
     panels[new, LIMIT] = limit
 
 
@@ -90,12 +77,12 @@ def split(panels: np.ndarray, index: int, new: int) -> None:
     anchor, stretch = panels[index, ANCHOR], panels[index, STRETCH]
     start, end = panels[index, START], panels[index, END]
     cut = end / 12 if start == 0 and end < 0.1 else (start + end) / 2
-    _write(panels, new, anchor, stretch, start, cut)
-    _write(panels, new + 1, anchor, stretch, cut, end)
+    write_panel(panels, new, anchor, stretch, start, cut)
+    write_panel(panels, new + 1, anchor, stretch, cut, end)
 
 
 @nonallocating
-def descend(
+def continue_down(
     panels: np.ndarray,
     index: int,
     new: int,
@@ -121,9 +108,9 @@ def descend(
         return False
     if stretch > 0 and gap > 2 * stretch:
         limit = HORIZON if gap == np.inf else math.asinh(gap / 2 / stretch)
-        _write(panels, new, anchor, -stretch, 0.0, min(reach, limit))
+        write_panel(panels, new, anchor, -stretch, 0.0, min(reach, limit))
         panels[new, LIMIT] = limit
     else:
-        length, stretch = gap / 2 if stretch < 0 else gap, _stretch_at(below, landmarks, count)
-        _write(panels, new, below, stretch, 0.0, math.asinh(length / stretch))
+        length, stretch = gap / 2 if stretch < 0 else gap, stretch_at(below, landmarks, count)
+        write_panel(panels, new, below, stretch, 0.0, math.asinh(length / stretch))
     return True

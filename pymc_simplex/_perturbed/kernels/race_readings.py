@@ -4,31 +4,23 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pymc_simplex._compile.blocks import new_block
 from pymc_simplex._compile.elementary import exp, log
-from pymc_simplex._compile.jit import inline, nonallocating
-from pymc_simplex._compile.lanes import (
-    WIDTH,
-    Lanes,
-    load,
-    minimum,
-    repeat,
-    store,
-)
-from pymc_simplex._perturbed.kernels.noise_table import locate, read
+from pymc_simplex._compile.jit import inline, nonallocating, subroutine
+from pymc_simplex._compile.lanes import WIDTH, Lanes, load, minimum, repeat, store, total
+from pymc_simplex._compile.rows import as_rows
+from pymc_simplex._perturbed.kernels.noise_table import locate, piece_frames, read, spread
 from pymc_simplex._perturbed.kernels.noises import TABULATED, keep_in_range, named
-from pymc_simplex._perturbed.kernels.panels import (
-    ANCHOR,
-    offsets,
-)
+from pymc_simplex._perturbed.kernels.panels import ANCHOR, POSITION, RADIUS, SIZE, offsets
 
 #: The columns of a noise's outline. REACH is the length in u of a first panel.
 NOISE_WIDTH, LOWER, UPPER, REACH, TOLERANCE = range(5)
 
-# The columns of a runner: an option on offer in the row at hand. Its probability is MASS times
+# The columns of an entrant: an option on offer in the row at hand. Its probability is MASS times
 # exp(LEVEL). LEVEL is its integrand's highest exponent so far, seen at t = SUMMIT, and PEAK is the
 # most that one panel has shown of its mass.
 X, SCALE, LEVEL, SUMMIT, MASS, PEAK, PART, WEIGHT, X_GRADIENT, SCALE_GRADIENT = range(10)
-# What is kept of each runner at a panel's nodes. One more line holds t, dt and log G.
+# What is kept of each entrant at a panel's nodes. One more line holds t, dt and log G.
 Z, FACTOR, EXPONENT, HAZARD, HAZARD_BEFORE, TERM, TERMS_BEFORE = range(0, 7 * WIDTH, WIDTH)
 
 
@@ -41,12 +33,81 @@ class Work(NamedTuple):
     table: np.ndarray
     frames: np.ndarray
     places: np.ndarray
-    runners: np.ndarray
+    entrants: np.ndarray
     noise_of: np.ndarray
+    column_of: np.ndarray
     landmarks: np.ndarray
     panels: np.ndarray
     accepted: np.ndarray
     readings: np.ndarray
+
+
+@subroutine
+def new_work(
+    family: int, outline: np.ndarray, marks: np.ndarray, table: np.ndarray, options: int, lines: int
+) -> Work:
+    """Allocate for rows of this many options, with this many lines of readings."""
+    capacity = 1024 + 64 * options * marks.shape[2] if lines else 0
+    return Work(
+        family,
+        outline,
+        marks,
+        as_rows(table),
+        piece_frames(len(table) // (len(marks) * (marks.shape[2] + 1))),
+        np.empty((4, WIDTH)),
+        np.empty((options, 10)),
+        np.empty(options, np.intp),
+        np.empty(options, np.intp),
+        np.empty((options * marks.shape[2], 3)),
+        np.empty((capacity, 5)),
+        np.empty(capacity, np.intp),
+        new_block(lines),
+    )
+
+
+@inline
+def enter_row(work: Work, x: np.ndarray, scale: np.ndarray, which: np.ndarray, row: int) -> int:
+    """List a row's entrants, with the best score at zero. Count them, or give -1 for a bad row."""
+    count, best, valid = 0, -np.inf, True
+    for j in range(x.shape[1]):
+        valid &= x[row, j] < np.inf and 0 < scale[row, j] < np.inf
+        valid &= (
+            0 <= which[row, j] < len(work.marks) and work.outline[which[row, j], NOISE_WIDTH] > 0
+        )
+        if x[row, j] > -np.inf:
+            work.entrants[count, X], work.entrants[count, SCALE] = x[row, j], scale[row, j]
+            work.noise_of[count], work.column_of[count] = which[row, j], j
+            best, count = max(best, x[row, j]), count + 1
+    for j in range(count):
+        work.entrants[j, X] -= best
+        work.entrants[j, X_GRADIENT] = work.entrants[j, SCALE_GRADIENT] = 0.0
+    return count if valid else -1
+
+
+@inline
+def list_landmarks(work: Work, count: int) -> int:
+    """Place each entrant's marks on the axis of the totals, and count them."""
+    listed = 0
+    for j in range(count):
+        x, scale, which = work.entrants[j, X], work.entrants[j, SCALE], work.noise_of[j]
+        for mark in range(work.marks.shape[2]):
+            work.landmarks[listed, POSITION] = x + scale * work.marks[which, 0, mark]
+            work.landmarks[listed, RADIUS] = scale * work.marks[which, 1, mark]
+            work.landmarks[listed, SIZE] = scale * work.outline[which, NOISE_WIDTH]
+            listed += 1
+    return listed
+
+
+@inline
+def credit(work: Work, j: int, z: Lanes, gain: Lanes, table_gradient: np.ndarray) -> None:
+    """Add to entrant j's gradients what is gained by nudging up its total where its noise is z."""
+    work.entrants[j, X_GRADIENT] += total(gain)
+    work.entrants[j, SCALE_GRADIENT] += total(gain * z)
+    if len(table_gradient):
+        locate_entrant(work, j, z)
+        which = work.noise_of[j]
+        unit = work.outline[which, NOISE_WIDTH] + abs(z - work.marks[which, 0, 0])
+        spread(gain * unit * work.entrants[j, SCALE], work.places, table_gradient)
 
 
 @inline
@@ -56,22 +117,22 @@ def first_line(work: Work, count: int, slot: int) -> int:
 
 
 @inline
-def locate_runner(work: Work, runner: int, z: Lanes) -> Lanes:
-    which = work.noise_of[runner]
+def locate_entrant(work: Work, entrant: int, z: Lanes) -> Lanes:
+    which = work.noise_of[entrant]
     return locate(z, work.marks, which, work.outline[which, NOISE_WIDTH], work.frames, work.places)
 
 
 @nonallocating
 def read_panel(work: Work, count: int, panel: int, line: int) -> None:
-    """Evaluate every runner's hazard, and G, at a panel's nodes."""
+    """Evaluate every entrant's hazard, and G, at a panel's nodes."""
     offset, step = offsets(work.panels, panel)
     anchor, readings = work.panels[panel, ANCHOR], work.readings
     product, exponent = repeat(1.0), repeat(0.0)
     for j in range(count):
         # The order keeps a node's distance from a nearby bound exact.
-        z = (anchor - work.runners[j, X] + offset) * (1 / work.runners[j, SCALE])
+        z = (anchor - work.entrants[j, X] + offset) * (1 / work.entrants[j, SCALE])
         if work.family == TABULATED:
-            beyond = locate_runner(work, j, z)
+            beyond = locate_entrant(work, j, z)
             log_cdf, log_hazard = read(work.table, work.places)
             # Next to no mass lies beyond a table, but a hazard that stayed level would make some.
             log_hazard -= 2.0 * beyond
@@ -81,12 +142,22 @@ def read_panel(work: Work, count: int, panel: int, line: int) -> None:
             product, exponent = keep_in_range(product * cdf, exponent)
         exponent += log_cdf
         store(readings, (line + j, Z), z)
-        store(readings, (line + j, FACTOR), factor * (1 / work.runners[j, SCALE]))
+        store(readings, (line + j, FACTOR), factor * (1 / work.entrants[j, SCALE]))
         store(readings, (line + j, EXPONENT), log_hazard)
-        store(readings, (line + j, HAZARD), hazard * (1 / work.runners[j, SCALE]))
+        store(readings, (line + j, HAZARD), hazard * (1 / work.entrants[j, SCALE]))
     store(readings, (line + count, Z), anchor + offset)
     store(readings, (line + count, FACTOR), step)
     store(readings, (line + count, EXPONENT), exponent + log(product))
+
+
+@inline
+def recall_panel(work: Work, count: int, slot: int, accepted: int) -> int:
+    """Return the first line of an accepted panel's readings, reading it again if need be."""
+    line, last_line = first_line(work, count, slot), first_line(work, count, accepted)
+    if line + count >= last_line and last_line < accepted * (count + 1):
+        read_panel(work, count, work.accepted[slot], last_line)
+        return last_line
+    return line
 
 
 @inline
@@ -97,7 +168,7 @@ def exponent_of(work: Work, count: int, line: int, j: int) -> Lanes:
 
 @inline
 def integrand_of(work: Work, count: int, line: int, j: int) -> Lanes:
-    """Return h_j G dt, in the runner's own unit."""
+    """Return h_j G dt, in the entrant's own unit."""
     readings = work.readings
     factor = load(readings, (line + j, FACTOR)) * load(readings, (line + count, FACTOR))
-    return factor * exp(exponent_of(work, count, line, j) - work.runners[j, LEVEL])
+    return factor * exp(exponent_of(work, count, line, j) - work.entrants[j, LEVEL])

@@ -10,22 +10,15 @@ from pymc_simplex._compile.lanes import (
     largest,
     load,
     store,
-    total,
     where,
 )
+from pymc_simplex._perturbed.kernels.gauss_rule import integral, likely_error, roughness_of
 from pymc_simplex._perturbed.kernels.panels import (
     ANCHOR,
     END,
-    EVEN_ROUGHNESS,
     HORIZON,
-    ODD_ROUGHNESS,
-    POSITION,
-    RADIUS,
-    RULE,
-    SIZE,
-    WEIGHTS,
     begin,
-    descend,
+    continue_down,
     extend,
     split,
 )
@@ -34,7 +27,6 @@ from pymc_simplex._perturbed.kernels.race_readings import (
     LEVEL,
     LOWER,
     MASS,
-    NOISE_WIDTH,
     PART,
     PEAK,
     REACH,
@@ -48,6 +40,7 @@ from pymc_simplex._perturbed.kernels.race_readings import (
     exponent_of,
     first_line,
     integrand_of,
+    list_landmarks,
     read_panel,
 )
 
@@ -57,7 +50,7 @@ def _judge(
     work: Work, count: int, wanted: range, line: int, relative: bool, tolerance: float
 ) -> tuple[bool, bool]:
     """Integrate a panel. Tell whether it is too rough, and whether mass lies past its far end."""
-    runners = work.runners
+    entrants = work.entrants
     t = load(work.readings, (line + count, Z))
     start, end = work.readings[line + count, Z], work.readings[line + count, Z + WIDTH - 1]
     # Convergence is slowest at an unseen kink. Noises with a tight tolerance have none.
@@ -66,24 +59,22 @@ def _judge(
     for j in wanted:
         exponent = exponent_of(work, count, line, j)
         level = largest(exponent) if relative else 0.0
-        if level > runners[j, LEVEL]:
-            if runners[j, PEAK] > 0:
-                shrink = math.exp(runners[j, LEVEL] - level)
-                runners[j, MASS] *= shrink
-                runners[j, PEAK] *= shrink
-            runners[j, LEVEL] = level
-            runners[j, SUMMIT] = largest(where(exponent == level, t, -np.inf))
-        elif level < runners[j, LEVEL] - 10:
+        if level > entrants[j, LEVEL]:
+            if entrants[j, PEAK] > 0:
+                shrink = math.exp(entrants[j, LEVEL] - level)
+                entrants[j, MASS] *= shrink
+                entrants[j, PEAK] *= shrink
+            entrants[j, LEVEL] = level
+            entrants[j, SUMMIT] = largest(where(exponent == level, t, -np.inf))
+        elif level < entrants[j, LEVEL] - 10:
             # These nodes may straddle a spike that a wider panel happened to hit.
-            rough |= min(start, end) < runners[j, SUMMIT] < max(start, end)
+            rough |= min(start, end) < entrants[j, SUMMIT] < max(start, end)
         integrand = integrand_of(work, count, line, j)
-        runners[j, PART] = part = total(integrand * load(RULE, (WEIGHTS, 0)))
-        runners[j, PEAK] = peak = max(runners[j, PEAK], part)
-        roughness = abs(total(integrand * load(RULE, (ODD_ROUGHNESS, 0))))
-        roughness += abs(total(integrand * load(RULE, (EVEN_ROUGHNESS, 0))))
-        # A Gauss rule is far better than the interpolant whose last terms these are.
-        error = roughness * (roughness / (roughness + part) + least_gain)
-        rounding = min(1e-15 * abs(runners[j, LEVEL]), 0.01)
+        entrants[j, PART] = part = integral(integrand)
+        entrants[j, PEAK] = peak = max(entrants[j, PEAK], part)
+        roughness = roughness_of(integrand)
+        error = likely_error(roughness, part, least_gain)
+        rounding = min(1e-15 * abs(entrants[j, LEVEL]), 0.01)
         rough |= error > tolerance * peak and roughness > rounding * part
         store(work.places, (0, 0), integrand)
         unfinished |= work.places[0, WIDTH - 1] > tolerance * peak
@@ -91,41 +82,36 @@ def _judge(
 
 
 @inline
-def _matters(runners: np.ndarray, wanted: range, log_chance: float, tolerance: float) -> bool:
+def _matters(entrants: np.ndarray, wanted: range, log_chance: float, tolerance: float) -> bool:
     """Tell whether an event of this log-probability could change any wanted probability."""
     for j in wanted:
-        if math.exp(log_chance - runners[j, LEVEL]) > tolerance * runners[j, PEAK]:
+        if math.exp(log_chance - entrants[j, LEVEL]) > tolerance * entrants[j, PEAK]:
             return True
     return False
 
 
 @nonallocating
 def search(work: Work, count: int, wanted: range, relative: bool) -> int:
-    """Find the wanted runners' masses, and return how many panels were accepted for them.
+    """Find the wanted entrants' masses, and return how many panels were accepted for them.
 
     Panels are added upwards and downwards from the highest landmark until what is left can't
     matter, and rough ones are split, breadth first. The queue's length bounds the time.
     """
-    runners, panels, landmarks, marks = work.runners, work.panels, work.landmarks, work.marks
-    floor, ceiling, listed = -np.inf, -np.inf, 0
+    entrants, panels, landmarks = work.entrants, work.panels, work.landmarks
+    floor, ceiling, listed = -np.inf, -np.inf, list_landmarks(work, count)
     for j in range(count):
-        x, scale, which = runners[j, X], runners[j, SCALE], work.noise_of[j]
+        x, scale, which = entrants[j, X], entrants[j, SCALE], work.noise_of[j]
         floor = max(floor, x + scale * work.outline[which, LOWER])
         ceiling = max(ceiling, x + scale * work.outline[which, UPPER])
-        for mark in range(marks.shape[2]):
-            landmarks[listed, POSITION] = x + scale * marks[which, 0, mark]
-            landmarks[listed, RADIUS] = scale * marks[which, 1, mark]
-            landmarks[listed, SIZE] = scale * work.outline[which, NOISE_WIDTH]
-            listed += 1
-        runners[j, LEVEL], runners[j, MASS] = -1e308 if relative else 0.0, 0.0
-        runners[j, SUMMIT] = np.inf
-        runners[j, PEAK] = 0.0 if relative else 1 / count
+        entrants[j, LEVEL], entrants[j, MASS] = -1e308 if relative else 0.0, 0.0
+        entrants[j, SUMMIT] = np.inf
+        entrants[j, PEAK] = 0.0 if relative else 1 / count
     reach, tolerance = work.outline[0, REACH], work.outline[0, TOLERANCE]
 
     begin(panels, landmarks, listed, reach)
     panel, queued, accepted, top, bottom = 0, 1, 0, 0, 0
     if ceiling <= panels[0, ANCHOR]:
-        queued += descend(panels, 0, 1, landmarks, listed, floor, reach)
+        queued += continue_down(panels, 0, 1, landmarks, listed, floor, reach)
         panel = bottom = 1
     while panel < queued:
         line = first_line(work, count, accepted)
@@ -138,7 +124,7 @@ def search(work: Work, count: int, wanted: range, relative: bool) -> int:
             work.accepted[accepted] = panel
             accepted += 1
             for j in wanted:
-                runners[j, MASS] += runners[j, PART]
+                entrants[j, MASS] += entrants[j, PART]
         if panel in (top, bottom) and queued + 2 <= len(panels):
             log_g = load(work.readings, (line + count, EXPONENT))
             unfinished |= largest(log_g) < -1e-3
@@ -147,8 +133,8 @@ def search(work: Work, count: int, wanted: range, relative: bool) -> int:
                 top, queued = queued, queued + 1
             if (
                 panel == bottom
-                and _matters(runners, wanted, -largest(-log_g), tolerance)
-                and descend(panels, panel, queued, landmarks, listed, floor, reach)
+                and _matters(entrants, wanted, -largest(-log_g), tolerance)
+                and continue_down(panels, panel, queued, landmarks, listed, floor, reach)
             ):
                 bottom, queued = queued, queued + 1
         panel += 1

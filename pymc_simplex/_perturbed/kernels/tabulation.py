@@ -16,16 +16,9 @@ TO_POWERS = np.ascontiguousarray(np.linalg.inv(np.vander(_NODES)))
 def sample_points(
     marks: np.ndarray, width: np.ndarray, knots: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the Gauss nodes of each piece of each segment between marks, and their weights."""
+    """Return the Gauss nodes of each piece of each segment between sorted marks, with weights."""
     noises, count = marks.shape
-    ordered, pieces = np.empty(marks.shape), knots.shape[1] - 1
-    for noise in range(noises):
-        for mark in range(count):
-            place = mark
-            while place > 0 and ordered[noise, place - 1] > marks[noise, mark]:
-                ordered[noise, place] = ordered[noise, place - 1]
-                place -= 1
-            ordered[noise, place] = marks[noise, mark]
+    pieces = knots.shape[1] - 1
     points = np.empty((noises, (count + 1) * pieces * ORDER))
     weights = np.empty_like(points)
     for i in range(pieces * ORDER):
@@ -36,12 +29,12 @@ def sample_points(
             for segment in range(count + 1):
                 if segment == 0:
                     slope = width[noise] / odds
-                    point = ordered[noise, 0] - slope
+                    point = marks[noise, 0] - slope
                 elif segment == count:
                     slope = width[noise] * odds
-                    point = ordered[noise, -1] + slope
+                    point = marks[noise, -1] + slope
                 else:
-                    below, above = ordered[noise, segment - 1], ordered[noise, segment]
+                    below, above = marks[noise, segment - 1], marks[noise, segment]
                     rest = (above - below) / (1 + odds)
                     slope = rest * odds / (1 + odds)
                     point = below + rest * odds if odds < 1 else above - rest

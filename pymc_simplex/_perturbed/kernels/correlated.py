@@ -1,0 +1,203 @@
+"""The log-probability of a choice under correlated normal noise, with its gradient.
+
+A row with up to three rivals on offer is integrated exactly. One with more goes to expectation
+propagation, which takes much longer to compile, and so has an entry kernel of its own.
+"""
+
+import numpy as np
+
+from pymc_simplex._compile.jit import kernel, subroutine
+from pymc_simplex._compile.lanes import WIDTH, store
+from pymc_simplex._perturbed.kernels.differences import (
+    CERTAIN,
+    Choices,
+    covariance_index,
+    new_contest,
+    report,
+    set_up,
+    write_leads,
+)
+from pymc_simplex._perturbed.kernels.expectation_propagation import log_probability, new_propagation
+from pymc_simplex._perturbed.kernels.propagation_gradient import differentiate, new_gradient
+from pymc_simplex._perturbed.kernels.scratch import new_lanes
+from pymc_simplex._perturbed.kernels.trivariate import (
+    PATH_SHAPE,
+    READINGS_SHAPE,
+    follow_path,
+    lay_path,
+)
+from pymc_simplex._perturbed.kernels.trivariate_tails import log_cdf_in_tails
+
+MOST_EXACT_OPTIONS, MOST_OPTIONS = 4, 20
+_PATH_LINES, _READINGS_LINES = (int(np.prod(shape[:-1])) for shape in (PATH_SHAPE, READINGS_SHAPE))
+
+type Results = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+
+@subroutine
+def _read_choices(
+    x: np.ndarray, covariance: np.ndarray, chosen: np.ndarray, with_slopes: bool
+) -> Choices:
+    """Find each row's rivals, and settle the rows that have none, or no valid choice."""
+    rows, options = x.shape
+    if len(chosen) != rows or (rows and (len(covariance) == 0 or rows % len(covariance))):
+        raise ValueError("there must be one choice and one covariance for each row of logits")
+    if covariance.shape[1] != options or covariance.shape[2] != options:
+        raise ValueError("the covariance must have a row and a column for each option")
+    if options > MOST_OPTIONS:
+        raise ValueError("correlated noise is limited to 20 options")
+    slopes = rows if with_slopes else 0
+    x_slopes, covariance_slopes = np.zeros((slopes, options)), np.zeros((slopes, options, options))
+    bits, counts, log_p = np.zeros(rows, np.intp), np.zeros(rows, np.intp), np.full(rows, -np.inf)
+    for row in range(rows):
+        choice, is_valid, row_bits, count = chosen[row], True, 0, 0
+        for j in range(options):
+            is_valid &= x[row, j] < np.inf
+            is_rival = j != choice and x[row, j] > -np.inf
+            row_bits, count = row_bits | np.intp(is_rival) << j, count + is_rival
+        if not is_valid:
+            log_p[row] = np.nan
+        elif 0 <= choice < options and x[row, choice] > -np.inf:
+            bits[row], counts[row], log_p[row] = row_bits, count, -np.inf if count else 0.0
+    return Choices(x, covariance, chosen, bits, counts, log_p, x_slopes, covariance_slopes)
+
+
+@subroutine
+def _integrate_small_rows(choices: Choices) -> None:
+    """Settle the rows with one to three rivals. Fewer than three are padded with hopeless ones."""
+    contest = new_contest(3)
+    correlation, path = contest.correlation, new_lanes(_PATH_LINES).reshape(PATH_SHAPE)
+    readings = new_lanes(_READINGS_LINES).reshape(READINGS_SHAPE)
+    leads, lead_slopes, pair_slopes, slopes = (
+        np.empty(3),
+        np.empty(3),
+        np.empty(3),
+        np.empty((3, 3)),
+    )
+    # Taking one chosen option at a time lets many rows share a path.
+    for choice in range(choices.x.shape[1]):
+        laid_for, panels = (-1, -1), 0
+        for row in range(len(choices.x)):
+            count = choices.rival_count[row]
+            if choices.chosen[row] != choice or not 0 < count < MOST_EXACT_OPTIONS:
+                continue
+            which, bits = covariance_index(choices, row), choices.rival_bits[row]
+            if (which, bits) != laid_for:
+                for a in range(3):
+                    leads[a] = CERTAIN
+                    for b in range(3):
+                        correlation[a, b] = a == b
+                is_valid = set_up(choices.covariance[which], choice, bits, contest)
+                laid_for, panels = (which, bits), lay_path(correlation, path) if is_valid else 0
+            if panels == 0:
+                continue
+            shrinkage = write_leads(choices, row, contest, leads)
+            log_p = follow_path(leads, path, panels, readings, lead_slopes, pair_slopes)
+            if np.isnan(log_p):
+                log_p = log_cdf_in_tails(leads, correlation, count < 3, lead_slopes, pair_slopes)
+            for k in range(3):
+                i, j = (k + 1) % 3, (k + 2) % 3
+                slopes[i, j] = slopes[j, i] = 0.5 * pair_slopes[k]
+                # Scaling a variable and its bound together changes nothing.
+                shared = correlation[k, i] * pair_slopes[j] + correlation[k, j] * pair_slopes[i]
+                slopes[k, k] = -0.5 * (leads[k] * lead_slopes[k] + shared)
+            report(
+                choices,
+                row,
+                contest.rivals,
+                contest.sharpness,
+                shrinkage,
+                log_p,
+                lead_slopes,
+                slopes,
+            )
+
+
+@subroutine
+def _propagate_large_rows(choices: Choices, edges: np.ndarray) -> None:
+    """Settle the rows with more than three rivals, taking those with equal numbers together."""
+    rows, options = choices.x.shape
+    size = max(options - 1, 0)
+    contest, work, gradient = new_contest(size), new_propagation(size), new_gradient(size)
+    waiting, shrinkage, log_p = np.empty(WIDTH, np.intp), np.empty(WIDTH), np.empty(WIDTH)
+    rivals, sharpness = np.empty((WIDTH, size), np.intp), np.empty((WIDTH, size))
+    leads = np.empty(size)
+    for count in range(MOST_EXACT_OPTIONS, options):
+        lanes, set_up_for, is_valid = 0, (-1, -1, -1), False
+        # The last turn only flushes the rows that are waiting.
+        for choice in range(options + 1):
+            for row in range(rows if choice < options else 1):
+                if choice < options:
+                    if choices.rival_count[row] != count or choices.chosen[row] != choice:
+                        continue
+                    which, bits = covariance_index(choices, row), choices.rival_bits[row]
+                    if (which, choice, bits) != set_up_for:
+                        is_valid = set_up(choices.covariance[which], choice, bits, contest)
+                        set_up_for = which, choice, bits
+                    if not is_valid:
+                        continue
+                    waiting[lanes], shrinkage[lanes] = (
+                        row,
+                        write_leads(choices, row, contest, leads),
+                    )
+                    for a in range(count):
+                        rivals[lanes, a], sharpness[lanes, a] = (
+                            contest.rivals[a],
+                            contest.sharpness[a],
+                        )
+                        work.prior_mean[a, lanes] = leads[a]
+                        for b in range(a + 1):
+                            work.covariance[a, b, lanes] = contest.correlation[a, b]
+                    lanes += 1
+                if lanes < (WIDTH if choice < options else 1):
+                    continue
+                for lane in range(lanes, WIDTH):
+                    for a in range(count):
+                        work.prior_mean[a, lane] = 0.0
+                        for b in range(a + 1):
+                            work.covariance[a, b, lane] = a == b
+                store(log_p, 0, log_probability(work, count, edges))
+                if len(choices.x_slopes):
+                    differentiate(work, count, gradient)
+                for lane in range(lanes):
+                    report(
+                        choices,
+                        waiting[lane],
+                        rivals[lane],
+                        sharpness[lane],
+                        shrinkage[lane],
+                        log_p[lane],
+                        gradient.prior_mean[:, lane],
+                        gradient.prior_covariance[:, :, lane],
+                    )
+                lanes = 0
+
+
+@kernel
+def correlated_probit_of_few(
+    x: np.ndarray, covariance: np.ndarray, chosen: np.ndarray, with_slopes: np.ndarray
+) -> Results:
+    """Do what `correlated_probit` does, for at most four options."""
+    if x.shape[1] > MOST_EXACT_OPTIONS:
+        raise ValueError("this kernel takes at most four options")
+    choices = _read_choices(x, covariance, chosen, with_slopes[0])
+    _integrate_small_rows(choices)
+    return choices.log_p, choices.x_slopes, choices.covariance_slopes
+
+
+@kernel
+def correlated_probit(
+    x: np.ndarray,
+    covariance: np.ndarray,
+    chosen: np.ndarray,
+    with_slopes: np.ndarray,
+    edges: np.ndarray,
+) -> Results:
+    """Return each row's log-probability, and its derivatives in that row's logits and covariance.
+
+    A covariance whose differences are not positive definite gives `-inf`.
+    """
+    choices = _read_choices(x, covariance, chosen, with_slopes[0])
+    _integrate_small_rows(choices)
+    _propagate_large_rows(choices, edges)
+    return choices.log_p, choices.x_slopes, choices.covariance_slopes

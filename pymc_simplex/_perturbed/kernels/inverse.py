@@ -1,0 +1,189 @@
+"""The scores that give a race these probabilities, by Newton's method on their logarithms.
+
+The Jacobian of the log-probabilities is minus `coupling` off its diagonal, and its rows sum to
+zero. With one score held still it can be solved without pivoting, and without subtraction.
+"""
+
+import math
+
+import numpy as np
+
+from pymc_simplex._compile.jit import inline, kernel, nonallocating
+from pymc_simplex._compile.lanes import load, total
+from pymc_simplex._perturbed.kernels.gauss_rule import RULE, WEIGHTS
+from pymc_simplex._perturbed.kernels.noise_table import ORDER
+from pymc_simplex._perturbed.kernels.race import Results, differentiate, lines_to_keep
+from pymc_simplex._perturbed.kernels.race_readings import (
+    HAZARD,
+    LEVEL,
+    MASS,
+    NOISE_WIDTH,
+    SCALE,
+    SCALE_GRADIENT,
+    WEIGHT,
+    Work,
+    X,
+    enter_row,
+    integrand_of,
+    new_work,
+    recall_panel,
+)
+from pymc_simplex._perturbed.kernels.race_search import search
+
+# Newton's method doubles the digits, so one step from this residual is the last.
+_NEARLY = 1e-6
+_MOST_TRIALS = 600
+
+
+@inline
+def _log_probability(work: Work, j: int) -> float:
+    return work.entrants[j, LEVEL] + math.log(work.entrants[j, MASS])
+
+
+@nonallocating
+def _solve(
+    work: Work, count: int, accepted: int, still: int, coupling: np.ndarray, change: np.ndarray
+) -> None:
+    """Turn a change in the log-probabilities into the change in the scores that makes it."""
+    for i in range(count):
+        for j in range(count):
+            coupling[i, j] = 0.0
+    for slot in range(accepted):
+        line = recall_panel(work, count, slot, accepted)
+        for i in range(count):
+            density = integrand_of(work, count, line, i) * load(RULE, (WEIGHTS, 0))
+            density *= 1 / work.entrants[i, MASS]
+            for j in range(count):
+                coupling[i, j] += total(density * load(work.readings, (line + j, HAZARD)))
+    for k in range(count):
+        if k == still:
+            continue
+        # What ties k to the score that is held still is kept on the diagonal.
+        coupling[k, k] = coupling[k, still] if still < k else 0.0
+        pivot, later = coupling[k, k], coupling[k, k + 1 : count]
+        for j in range(len(later)):
+            pivot += later[j]
+        for i in range(k + 1, count):
+            factor, line_of_i = coupling[i, k] / pivot, coupling[i, k + 1 : count]
+            for j in range(len(later)):
+                line_of_i[j] += factor * later[j]
+            coupling[i, still] += factor * coupling[k, k]
+            change[i] += factor * change[k]
+        coupling[k, k] = pivot
+    change[still] = 0.0
+    for k in range(count - 1, -1, -1):
+        if k != still:
+            for j in range(k + 1, count):
+                change[k] += coupling[k, j] * change[j]
+            change[k] /= coupling[k, k]
+
+
+@nonallocating
+def _find_scores(
+    work: Work,
+    count: int,
+    leader: int,
+    target: np.ndarray,
+    coupling: np.ndarray,
+    step: np.ndarray,
+    start: np.ndarray,
+) -> bool:
+    """Move the entrants until their log-probabilities are `target`, and tell whether they are."""
+    entrants = work.entrants
+    # With a point of each noise's support lined up, every entrant can win.
+    for j in range(count):
+        entrants[j, X] = -entrants[j, SCALE] * work.marks[work.noise_of[j], 0, 0]
+    least, length = np.inf, 1.0
+    for _ in range(_MOST_TRIALS):
+        accepted = search(work, count, range(count), True)
+        misfit, mean, lead = 0.0, 0.0, target[leader] - _log_probability(work, leader)
+        for j in range(count):
+            misfit += (target[j] - _log_probability(work, j) - lead) ** 2
+        if misfit < least:
+            least, length = misfit, 1.0
+            for j in range(count):
+                step[j] = target[j] - _log_probability(work, j)
+                mean += step[j] * math.exp(_log_probability(work, j))
+            for j in range(count):
+                step[j], start[j] = step[j] - mean, entrants[j, X]
+            _solve(work, count, accepted, leader, coupling, step)
+        elif least == np.inf:
+            return False
+        else:
+            length /= 2
+        is_tiny = True
+        for j in range(count):
+            entrants[j, X] = start[j] + length * step[j]
+            is_tiny &= (
+                abs(step[j])
+                < 1e-12 * entrants[j, SCALE] * work.outline[work.noise_of[j], NOISE_WIDTH]
+            )
+        if least < _NEARLY**2 or is_tiny:
+            return True
+    return False
+
+
+@kernel
+def inverse_race(
+    settings: np.ndarray,
+    log_p: np.ndarray,
+    scale: np.ndarray,
+    shift: np.ndarray,
+    which: np.ndarray,
+    outline: np.ndarray,
+    marks: np.ndarray,
+    table: np.ndarray,
+    unused: np.ndarray,
+    cotangent: np.ndarray,
+) -> Results:
+    """Return scores with mean zero, and gradients as `race` does. `log_p` need not be normalised.
+
+    A row that has no solution is NaN.
+    """
+    rows, options = shape = log_p.shape
+    if (
+        scale.shape != shape
+        or which.shape != shape
+        or (cotangent.size and cotangent.shape != shape)
+    ):
+        raise ValueError("the probabilities and the noise must have matching shapes")
+    x, log_p_gradient, scale_gradient = np.full(shape, -np.inf), np.zeros(shape), np.zeros(shape)
+    table_gradient = np.zeros((len(shift), ORDER))
+    if log_p.size == 0:
+        return x, log_p_gradient, scale_gradient, table_gradient
+
+    work = new_work(settings[0], outline, marks, table, options, lines_to_keep(options))
+    entrants, column_of = work.entrants, work.column_of
+    target, step, start = np.empty(options), np.empty(options), np.empty(options)
+    coupling = np.empty((options, options))
+    for row in range(rows):
+        count, leader, mass = enter_row(work, log_p, scale, which, row), 0, 0.0
+        for j in range(count):
+            leader, mass = j if entrants[j, X] == 0 else leader, mass + math.exp(entrants[j, X])
+        for j in range(count):
+            target[j] = entrants[j, X] - math.log(mass)
+        if count < 1 or not _find_scores(work, count, leader, target, coupling, step, start):
+            x[row, :] = log_p_gradient[row, :] = scale_gradient[row, :] = np.nan
+            continue
+        mean = mean_cotangent = 0.0
+        for j in range(count):
+            mean += entrants[j, X] / count
+            mean_cotangent += cotangent[row, column_of[j]] / count if cotangent.size else 0.0
+        for j in range(count):
+            x[row, column_of[j]] = entrants[j, X] - mean
+        if cotangent.size == 0:
+            continue
+        # The Jacobian of the probabilities is symmetric, so the same solve serves its transpose.
+        accepted, whole = search(work, count, range(count), True), 0.0
+        for j in range(count):
+            step[j] = (cotangent[row, column_of[j]] - mean_cotangent) * math.exp(-target[j])
+        _solve(work, count, accepted, leader, coupling, step)
+        for j in range(count):
+            whole += step[j] * math.exp(target[j])
+        for j in range(count):
+            log_p_gradient[row, column_of[j]] = gradient = (step[j] - whole) * math.exp(target[j])
+            entrants[j, WEIGHT] = -gradient / entrants[j, MASS]
+        differentiate(work, count, range(count), accepted, table_gradient)
+        for j in range(count):
+            scale_gradient[row, column_of[j]] = entrants[j, SCALE_GRADIENT]
+    return x, log_p_gradient, scale_gradient, table_gradient

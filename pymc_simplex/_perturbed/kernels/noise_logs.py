@@ -1,0 +1,59 @@
+"""The logarithms of an entrant's density and of its two tails, for any noise."""
+
+import numpy as np
+
+from pymc_simplex._compile.elementary import exp, log
+from pymc_simplex._compile.jit import inline, nonallocating
+from pymc_simplex._compile.lanes import Lanes, maximum, minimum, where
+from pymc_simplex._perturbed.kernels.noise_table import read
+from pymc_simplex._perturbed.kernels.noises import (
+    EXPONENTIAL,
+    GUMBEL,
+    LOG_ROOT_TWO_PI,
+    NORMAL,
+    TABULATED,
+    UNIFORM,
+    named,
+)
+from pymc_simplex._perturbed.kernels.race_readings import LOWER, Work, locate_entrant
+
+#: The two sides of a value.
+BELOW, ABOVE = range(2)
+
+
+@nonallocating
+def _log_cdf_and_density(work: Work, j: int, z: Lanes) -> tuple[Lanes, Lanes]:
+    if work.family == TABULATED:
+        beyond = locate_entrant(work, j, z)
+        log_cdf, log_hazard = read(work.table, work.places)
+        log_density = log_cdf + log_hazard - 2.0 * beyond
+    else:
+        cdf, exponent, hazard, hazard_exponent, _ = named(work.family, z)
+        log_cdf, log_density = log(cdf) + exponent, log(cdf * hazard) + exponent + hazard_exponent
+    is_inside = z > work.outline[work.noise_of[j], LOWER]
+    return where(is_inside, log_cdf, -np.inf), where(is_inside, log_density, -np.inf)
+
+
+@inline
+def log_density_of(work: Work, j: int, z: Lanes) -> Lanes:
+    """Return the log density of entrant j's standardised noise."""
+    if work.family == NORMAL:
+        return -0.5 * z * z - LOG_ROOT_TWO_PI
+    return _log_cdf_and_density(work, j, z)[1]
+
+
+@nonallocating
+def log_tail_of(work: Work, j: int, z: Lanes, side: int) -> Lanes:
+    """Return the log-probability that entrant j's standardised noise lies on this side of z."""
+    family = work.family
+    if side == ABOVE and family == EXPONENTIAL:
+        return minimum(-z, 0.0)
+    is_symmetric = family != GUMBEL and family != TABULATED
+    if side == ABOVE and is_symmetric:
+        z = (1.0 if family == UNIFORM else 0.0) - z
+    log_cdf = _log_cdf_and_density(work, j, z)[0]
+    if side == BELOW or is_symmetric:
+        return log_cdf
+    series = -log_cdf * (1.0 + log_cdf * (0.5 + log_cdf * (1 / 6)))
+    log_rest = log(maximum(where(log_cdf > -1e-4, series, 1.0 - exp(log_cdf)), 0.0))
+    return where(z > 40.0, -z, log_rest) if family == GUMBEL else log_rest

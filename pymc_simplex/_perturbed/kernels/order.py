@@ -1,0 +1,33 @@
+"""Reading an observed order, which may be shorter than its row and is padded with -1."""
+
+import numpy as np
+
+from pymc_simplex._compile.jit import inline
+
+
+@inline
+def read_order(
+    x: np.ndarray, orders: np.ndarray, row: int, listed_in: np.ndarray, columns: np.ndarray
+) -> tuple[int, int]:
+    """Write a row's options on offer to `columns`, the listed ones first and in their order.
+
+    Returns how many are listed and how many are on offer. The first is -1 if the order is
+    impossible. `listed_in` is scratch that holds no row's number to begin with.
+    """
+    options, listed = x.shape[1], 0
+    for place in range(orders.shape[1]):
+        option = orders[row, place]
+        if option == -1:
+            continue
+        if place > listed or not 0 <= option < options:
+            return -1, 0
+        if listed_in[option] == row or not x[row, option] > -np.inf:
+            return -1, 0
+        listed_in[option], columns[listed] = row, option
+        listed += 1
+    offered = listed
+    for option in range(options):
+        if listed_in[option] != row and x[row, option] > -np.inf:
+            columns[offered] = option
+            offered += 1
+    return listed if listed == min(offered, orders.shape[1]) else -1, offered

@@ -1,0 +1,145 @@
+"""The log-probability of an order under independent noise, on a grid that adapts to each row."""
+
+import math
+
+import numpy as np
+
+from pymc_simplex._compile.jit import inline, kernel
+from pymc_simplex._compile.lanes import WIDTH
+from pymc_simplex._perturbed.kernels.noise_logs import ABOVE, BELOW
+from pymc_simplex._perturbed.kernels.noise_table import ORDER
+from pymc_simplex._perturbed.kernels.order import read_order
+from pymc_simplex._perturbed.kernels.panels import END, HORIZON, START
+from pymc_simplex._perturbed.kernels.race import Results
+from pymc_simplex._perturbed.kernels.race_readings import (
+    SCALE_GRADIENT,
+    X_GRADIENT,
+    Work,
+    enter_row,
+    new_work,
+)
+from pymc_simplex._perturbed.kernels.ranking_chain import (
+    differentiate,
+    log_probability,
+    log_share_at_end,
+    panel_error,
+)
+from pymc_simplex._perturbed.kernels.ranking_grid import Grid, Order, lay_panels, new_grid, refine
+from pymc_simplex._perturbed.kernels.ranking_unranked import SCRATCH_LINES, is_between
+from pymc_simplex._perturbed.kernels.scratch import new_lanes
+
+_TOLERANCE, _TAIL_TOLERANCE = 1e-9, 2e-10
+# A row that is still this wrong when its rounds or its panels run out gets NaN.
+_WORST_ERROR = 1e-4
+_MOST_ROUNDS = 120
+# Places times panels. The grid then takes under 500 MB.
+_MOST_LINES = 600_000
+
+
+@inline
+def _arrange(
+    work: Work, columns: np.ndarray, listed: int, offered: int, top: int, entrant_in: np.ndarray
+) -> Order:
+    """Turn `read_order`'s columns into entrants. A lone unranked one has a known place."""
+    for j in range(offered):
+        entrant_in[work.column_of[j]] = j
+    for k in range(offered):
+        columns[k] = entrant_in[columns[k]]
+    if offered == listed + 1:
+        lone = columns[listed]
+        for k in range(listed, top, -1):
+            columns[k] = columns[k - 1]
+        columns[top] = lone
+    if offered <= listed + 1:
+        return Order(columns, offered, offered, offered)
+    return Order(columns, top, listed, offered)
+
+
+@inline
+def _plan(
+    grid: Grid, order: Order, count: int, log_p: float, parts: np.ndarray
+) -> tuple[int, float, bool, bool]:
+    """Decide each panel's parts. Return the panels to add, the error, and which ends to extend."""
+    # Far in a tail, it is the logarithm that keeps its relative accuracy.
+    slack = math.exp(min(-1e-11 * log_p, 500.0)) + 1e-8 * abs(log_p)
+    added, worst = 0, 0.0
+    for panel in range(count):
+        error = panel_error(grid, order, panel, log_p) / slack
+        parts[panel] = 1 if error <= _TOLERANCE else 2
+        added, worst = added + parts[panel] - 1, max(worst, error)
+    least = math.log(_TAIL_TOLERANCE * slack)
+    down = log_share_at_end(grid, order, count, BELOW, log_p) > least
+    up = log_share_at_end(grid, order, count, ABOVE, log_p) > least
+    down &= grid.panels[0, START] > -HORIZON / 2
+    up &= grid.panels[count - 1, END] < HORIZON / 2
+    return added + down + up, worst, down, up
+
+
+@kernel
+def ranking(
+    settings: np.ndarray,
+    x: np.ndarray,
+    scale: np.ndarray,
+    shift: np.ndarray,
+    which: np.ndarray,
+    outline: np.ndarray,
+    marks: np.ndarray,
+    table: np.ndarray,
+    orders: np.ndarray,
+    cotangent: np.ndarray,
+) -> Results:
+    """Do for orders what `race` does for choices.
+
+    The third setting is how many of an order's entries count down from the best.
+    """
+    (rows, options), top = x.shape, settings[2]
+    if (
+        scale.shape != x.shape
+        or which.shape != x.shape
+        or len(orders) != rows
+        or (cotangent.size and cotangent.shape != (rows, 1))
+    ):
+        raise ValueError("the logits, the noise and the orders must have matching shapes")
+    top = min(top, orders.shape[1])
+    log_p, x_gradient, scale_gradient = np.zeros((rows, 1)), np.zeros(x.shape), np.zeros(x.shape)
+    table_gradient = np.zeros((len(shift), ORDER))
+    if x.size == 0 or orders.size == 0:
+        return log_p, x_gradient, scale_gradient, table_gradient
+
+    work = new_work(settings[0], outline, marks, table, options, 0)
+    places = options if 0 < top < orders.shape[1] else min(options, orders.shape[1] + 1)
+    most_panels = 2048 + 8 * len(work.landmarks)
+    panels, parts = np.empty((most_panels, 4)), np.empty(most_panels, np.intp)
+    grid = new_grid(panels, 0, 0)
+    scratch = new_lanes(places * SCRATCH_LINES).reshape(places, SCRATCH_LINES, WIDTH)
+    columns, entrant_in = np.empty(options, np.intp), np.empty(options, np.intp)
+    listed_in = np.full(options, -1)
+    for row in range(rows):
+        is_valid = enter_row(work, x, scale, which, row) >= 0
+        listed, offered = read_order(x, orders, row, listed_in, columns)
+        if not is_valid or listed < 0 or offered < 2:
+            log_p[row, 0] = np.nan if not is_valid else -np.inf if listed < 0 else 0.0
+            continue
+        order = _arrange(work, columns, listed, offered, top, entrant_in)
+        kept = order.entrants if is_between(order) else order.ranked
+        count, result, error = lay_panels(work, offered, panels), np.nan, np.inf
+        room = min(most_panels, _MOST_LINES // kept)
+        for turn in range(_MOST_ROUNDS if count <= room else 0):
+            if count > len(grid.offset) or kept > len(grid.log_density):
+                grid = new_grid(panels, kept, min(2 * count, room))
+            result = log_probability(work, grid, order, count, scratch, table_gradient)
+            if not result > -np.inf:
+                error = 0.0
+                break
+            added, error, down, up = _plan(grid, order, count, result, parts)
+            if added == 0 or count + added > room or turn == _MOST_ROUNDS - 1:
+                break
+            count = refine(panels, count, parts, down, up)
+        log_p[row, 0] = np.minimum(result, 0.0) if error < _WORST_ERROR else np.nan
+        weight = cotangent[row, 0] if cotangent.size else 0.0
+        if weight != 0 and log_p[row, 0] > -np.inf:
+            differentiate(work, grid, order, count, scratch, result, weight, table_gradient)
+            for j in range(offered):
+                x_gradient[row, work.column_of[j]] = work.entrants[j, X_GRADIENT]
+                scale_gradient[row, work.column_of[j]] = work.entrants[j, SCALE_GRADIENT]
+    return log_p, x_gradient, scale_gradient, table_gradient

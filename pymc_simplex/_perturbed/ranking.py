@@ -1,0 +1,156 @@
+"""`PerturbedRanking`: the distribution of the order of noisy scores."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.distribution import Discrete, _support_point
+from pymc.distributions.shape_utils import convert_dims
+from pymc.logprob.abstract import _logprob
+from pytensor.tensor import TensorLike, TensorVariable
+
+from pymc_simplex._ops.observed import known_length
+from pymc_simplex._perturbed.independent import log_ranking, shifted
+from pymc_simplex._perturbed.kernels.noises import GUMBEL
+from pymc_simplex._perturbed.noise import as_independent, describe_independent
+from pymc_simplex._perturbed.observations import orders_from_ranks, read_orders
+from pymc_simplex._perturbed.random_variable import NoisyScoresRV, as_logits
+
+MOST_PLACES = 500
+
+
+class PerturbedRankingRV(NoisyScoresRV):
+    name = "perturbed_ranking"
+    _print_name = ("PerturbedRanking", "\\operatorname{PerturbedRanking}")
+
+    @staticmethod
+    def observe(totals: TensorVariable, **settings: Any) -> TensorVariable:
+        top, bottom, options = settings["top"], settings["bottom"], totals.shape[-1]
+        entrants = (totals > -np.inf).sum(-1, keepdims=True)
+        order = pt.argsort(-totals, axis=-1)
+        place = column = pt.arange(options if top is None else top + bottom)
+        if top is not None:
+            place = column + (column >= top) * pt.maximum(entrants - top - bottom, 0)
+            order = pt.take_along_axis(order, pt.minimum(place, options - 1), axis=-1)
+        return pt.where((place < entrants) & ~pt.isnan(totals).any(-1, keepdims=True), order, -1)
+
+
+class PerturbedRanking(Discrete):
+    r"""The order of the logits, from the best down, once independent noise is added to each.
+
+    .. math::
+
+        P(y) = P\left[u_{y_1} > u_{y_2} > \cdots > u_{y_K}\right], \qquad
+        u_j = \text{logits}_j + \varepsilon_j
+
+    Normal noise gives Thurstone's model, and Gumbel noise the Plackett-Luce model, which is also
+    called the rank-ordered logit. The error in logp is below 1e-8.
+
+    A value is an *order*: the options' numbers, from 0, beginning with the best. It is not a list
+    of ranks. The order ``[2, 0, 1]`` says that option 2 won, and its ranks are ``[2, 3, 1]``.
+
+    Parameters
+    ----------
+    logits : tensor_like
+        Scores, with the K options along the last axis. ``-inf`` marks an option that took no part
+        in that row. A row with fewer entrants than places lists them all, and is padded with -1.
+    noise : str or unnamed distribution, default "normal"
+        A name or a continuous, univariate ``pm.X.dist(...)``, as for `perturbed_argmax`.
+    top : int, optional
+        How many of the best options are listed. By default the whole order is.
+    bottom : int, default 0
+        How many of the worst options are listed after those, ending with the very worst.
+    observed_ranks : array_like, optional
+        In place of `observed`: a rank for each option, with the best lowest, and NaN for an option
+        that has none. Only their order matters, so finishing times serve too.
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> order = PerturbedRanking.dist([1.0, 0.0, -1.0])
+    >>> pm.logp(order, [2, 0, 1]).exp().eval().round(4)
+    np.float64(0.0315)
+
+    The best and the worst of four, from two people:
+
+    >>> with pm.Model():
+    ...     worth = pm.ZeroSumNormal("worth", shape=4)
+    ...     y = PerturbedRanking("y", worth, top=1, bottom=1, observed=[[1, 3], [0, 3]])
+    """
+
+    rv_type = PerturbedRankingRV
+    rv_op = PerturbedRankingRV.rv_op
+
+    def __new__(
+        cls,
+        name: str,
+        logits: TensorLike,
+        noise: str | TensorVariable = "normal",
+        top: int | None = None,
+        bottom: int = 0,
+        *,
+        observed: Any = None,
+        observed_ranks: Any = None,
+        **kwargs: Any,
+    ) -> TensorVariable:
+        logits = as_logits(logits)
+        if observed_ranks is not None:
+            if observed is not None:
+                raise ValueError(
+                    "pass either observed, for orders, or observed_ranks, but not both"
+                )
+            _check_places(logits, top, bottom)
+            observed = orders_from_ranks(name, observed_ranks, logits, top, bottom)
+        if observed is not None:
+            own_dim = (convert_dims(kwargs.get("dims")) or (None,))[-1]
+            coords = pm.modelcontext(None).coords
+            others = [labels for dim, labels in coords.items() if labels and dim != own_dim]
+            unsized = cls.dist(logits, "gumbel", top, bottom)
+            observed = read_orders(name, observed, logits, unsized, others)
+        return super().__new__(cls, name, logits, noise, top, bottom, observed=observed, **kwargs)
+
+    @classmethod
+    def dist(
+        cls,
+        logits: TensorLike,
+        noise: str | TensorVariable = "normal",
+        top: int | None = None,
+        bottom: int = 0,
+        **kwargs: Any,
+    ) -> TensorVariable:
+        logits, draws = as_logits(logits), as_independent(noise, "PerturbedRanking")
+        described, places = describe_independent(draws), _check_places(logits, top, bottom)
+        if places > MOST_PLACES and described.family != GUMBEL:
+            raise ValueError(
+                f"an order may list at most {MOST_PLACES} options, got {places}. Set top to the "
+                'greatest number ranked in a row, or use noise="gumbel", which has no limit.'
+            )
+        return super().dist([logits, draws], noise=described, top=top, bottom=bottom, **kwargs)
+
+
+def _check_places(logits: TensorVariable, top: int | None, bottom: int) -> int:
+    """Return how many options an order lists, or zero if that is not known yet."""
+    for name, count in [("top", 0 if top is None else top), ("bottom", bottom)]:
+        if not isinstance(count, int | np.integer) or count < 0:
+            raise ValueError(f"{name} must be a whole number that is not negative, got {count!r}")
+    options = known_length(logits.shape[-1])
+    if top == bottom == 0:
+        raise ValueError("top and bottom are both 0, so nothing would be observed")
+    if options is not None and (top or 0) + bottom > options:
+        raise ValueError(
+            f"top and bottom list {(top or 0) + bottom} options, but there are only {options}"
+        )
+    return (options or 0) if top is None else top + bottom
+
+
+@_support_point.register(PerturbedRankingRV)
+def _order_of_scores(op: PerturbedRankingRV, rv: TensorVariable, *inputs: Any) -> TensorVariable:
+    logits, noise = op.unpack(inputs)
+    return pt.full_like(rv, op.observe(shifted(logits, noise.location), **op.settings))
+
+
+@_logprob.register(PerturbedRankingRV)
+def _logp(op: PerturbedRankingRV, values: Any, *inputs: Any, **kwargs: Any) -> TensorVariable:
+    top = op.settings["top"] if op.settings["bottom"] else None
+    return log_ranking(*op.unpack(inputs), values[0], top)

@@ -1,0 +1,285 @@
+import itertools
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from numpy.testing import assert_allclose, assert_array_equal
+from pymc.distributions.distribution import support_point
+from pytensor.graph.replace import vectorize_graph
+from scipy import special
+
+from pymc_simplex import PerturbedRanking, log_perturbed_argmax
+from pymc_simplex._perturbed.plackett_luce import PlackettLuce
+from tests.perturbed.compiling import differences, quick, value
+
+INF, NAN = np.inf, np.nan
+NOISES = {
+    "normal": lambda s: pm.Normal.dist(0, s),
+    "gumbel": lambda s: pm.Gumbel.dist(0, s),
+    "logistic": lambda s: pm.Logistic.dist(0, s),
+    "laplace": lambda s: pm.Laplace.dist(0, s),
+    "cauchy": lambda s: pm.Cauchy.dist(0, s),
+    "uniform": lambda s: pm.Uniform.dist(0, s),
+    "exponential": lambda s: pm.Exponential.dist(scale=s),
+    "t": lambda s: pm.StudentT.dist(3, sigma=s),
+}
+every_noise = pytest.mark.parametrize("name", NOISES)
+
+
+@cache
+def compiled(name, top):
+    x, scale, orders = pt.matrix(), pt.vector(), pt.lmatrix()
+    # The width of the orders sets the number of places, so any `bottom` above zero will do.
+    log_p = pm.logp(
+        PerturbedRanking.dist(x, NOISES[name](scale), top, int(top is not None)), orders
+    )
+    return quick([x, scale, orders], [log_p, *pt.grad(log_p.sum(), [x, scale])])
+
+
+def logp(name, x, orders, top=None, scale=1.0):
+    """Return log-probabilities, and their sum's gradients in the logits and the scales."""
+    orders = np.array(orders, ndmin=2)
+    x = np.broadcast_to(np.array(x, float), (len(orders), np.shape(x)[-1]))
+    return compiled(name, top)(x, scale * np.ones(x.shape[1]), orders)
+
+
+def plackett_luce(x, order):
+    ordered = np.r_[x[order], np.delete(x, order)]
+    return (ordered - np.logaddexp.accumulate(ordered[::-1])[::-1])[: len(order)].sum()
+
+
+def test_known_values():
+    found = [
+        pm.logp(PerturbedRanking.dist([1, 0, -1]), np.array([[0, 1, 2], [2, 0, 1]])),
+        pm.logp(PerturbedRanking.dist([1, 0, -1, 0.5], top=2), [1, 3]),
+        pm.logp(PerturbedRanking.dist([1, 0, -1, 0.5], top=1, bottom=1), [1, 3]),
+    ]
+    assert_allclose(
+        np.exp(np.hstack(value(found))), [0.536152, 0.031499, 0.054610, 0.022515], atol=6e-7
+    )
+
+
+@every_noise
+@pytest.mark.parametrize(
+    ("options", "places", "top"), [(100, 100, None), (40, 3, None), (40, 3, 0), (40, 4, 1)]
+)
+def test_equal_scores_make_all_orders_equally_likely(name, options, places, top):
+    expected = special.gammaln(options - places + 1) - special.gammaln(options + 1)
+    assert_allclose(
+        logp(name, np.zeros(options), range(places), top)[0], expected, atol=1e-8, rtol=0
+    )
+
+
+@pytest.mark.parametrize(("options", "places"), [(2, 2), (7, 7), (100, 100), (30, 4)])
+@pytest.mark.parametrize("spread", [0.5, 5, 200])
+def test_gumbel_noise_is_plackett_luce(options, places, spread):
+    rng = np.random.default_rng(1)
+    x, order = spread * rng.normal(size=options), rng.permutation(options)[:places]
+    # A scale for each option takes the general quadrature.
+    log_p, gradient, _ = logp("gumbel", x, order)
+    logits = pt.vector()
+    closed = pm.logp(PerturbedRanking.dist(logits, "gumbel", top=places), order)
+    closed, closed_gradient = quick([logits], [closed, pt.grad(closed, logits)])(x)
+    assert_allclose([*log_p, closed], plackett_luce(x, order), atol=1e-8, rtol=0)
+    assert_allclose(gradient[0], closed_gradient, atol=1e-6)
+
+
+@pytest.mark.parametrize("spread", [1, 2])
+def test_a_hundred_normal_scores_against_the_trapezoid_rule(spread):
+    def trapezoid(nodes):
+        t, step = np.linspace(-8, 8, nodes, retstep=True)
+        log_below = np.zeros(nodes)
+        for score in x[::-1]:
+            logs = log_below - (t - score) ** 2 / 2 + np.log(step / 2 / np.sqrt(2 * np.pi))
+            log_below[1:] = np.logaddexp.accumulate(np.logaddexp(logs[1:], logs[:-1]))
+            log_below[0] = -INF
+        return log_below[-1]
+
+    x = spread * np.random.default_rng(2).normal(size=100)
+    nodes = np.array([4000, 6000, 9000, 13500, 20250])
+    expected = np.polyfit((4000 / nodes) ** 2, [trapezoid(n + 1) for n in nodes], 4)[-1]
+    assert_allclose(logp("normal", x, range(100))[0], expected, atol=1e-8, rtol=0)
+
+
+@every_noise
+@pytest.mark.parametrize("spread", [0.2, 8])
+def test_parts_of_an_order_are_sums_over_whole_ones(name, spread):
+    rng = np.random.default_rng(3)
+    x, scale = spread * rng.normal(size=5), rng.lognormal(0, 0.5, 5)
+    orders = np.array(list(itertools.permutations(range(5))))
+    whole = logp(name, x, orders, scale=scale)[0]
+    winners = value(log_perturbed_argmax(x, NOISES[name](scale)))
+    assert_allclose(special.logsumexp(whole.reshape(5, 24), axis=1), winners, atol=1e-8)
+    for top, bottom in [(2, 0), (0, 1), (0, 2), (1, 1), (1, 2), (2, 2)]:
+        parts, group = np.unique(
+            np.c_[orders[:, :top], orders[:, 5 - bottom :]], axis=0, return_inverse=True
+        )
+        expected = [special.logsumexp(whole[group == i]) for i in range(len(parts))]
+        found = logp(name, x, parts, top if bottom else None, scale)[0]
+        assert_allclose(found, expected, atol=1e-8, rtol=0)
+
+
+@every_noise
+@pytest.mark.parametrize(
+    ("order", "top"), [([2, 0, 4, 1, 3], None), ([2, 0], None), ([1, 3], 0), ([2, 1, 3], 1)]
+)
+def test_gradients(name, order, top):
+    both = np.array([[0.3, 0, -0.25, 0.1, 0.05], [1, 1.1, 1.6, 0.8, 1.2]])
+    _, in_x, in_scale = logp(name, both[0], order, top, both[1])
+    expected = differences(lambda at: logp(name, at[0], order, top, at[1])[0][0], both, 1e-4)
+    assert_allclose([in_x[0], in_scale], expected, atol=2e-5)
+
+
+def test_gradient_in_the_shape_of_the_noise():
+    nu, orders = pt.scalar(), np.array([[2, 3], [0, 1]])
+    ranking = PerturbedRanking.dist([1, 0, -1, 0.5], pm.StudentT.dist(nu), top=1, bottom=1)
+    total = pm.logp(ranking, orders) @ np.array([1.0, -2])
+    function = quick([nu], [total, pt.grad(total, nu)])
+    assert_allclose(function(3.0)[1], differences(lambda at: function(at)[0], 3.0, 1e-3), atol=1e-6)
+
+
+@pytest.mark.parametrize("gap", [30, 1e3, 1e6])
+@pytest.mark.parametrize("top", [None, 0])
+def test_far_tails(gap, top):
+    x = [-gap, 0] if top is None else [0, -gap]
+    assert_allclose(logp("normal", x, [0], top)[0], special.log_ndtr(-gap / np.sqrt(2)), rtol=1e-10)
+
+
+@given(x=arrays(float, st.integers(2, 12), elements=st.floats(-20, 20)), random=st.randoms())
+@pytest.mark.parametrize("name", ["normal", "laplace", "cauchy"])
+def test_symmetric_noise_reverses_with_the_scores(name, x, random):
+    order = random.sample(range(len(x)), min(len(x), 4))
+    forwards, backwards = logp(name, x, order, 1), logp(name, 5 - x, order[::-1], len(order) - 1)
+    assert_allclose(forwards[0], backwards[0], atol=1e-8, rtol=0)
+    assert_allclose(forwards[1], -backwards[1], atol=1e-6)
+
+
+def test_different_entrants_and_impossible_orders():
+    x = [[1, -INF, 0, -1], [-INF, 3, -INF, -INF], *[[1, -INF, 0, -1]] * 5, [0, NAN, 0, 0]]
+    orders = [[3, 0, 2, -1], [1, -1, -1, -1], [3, 0, 0, -1], [3, 0, 1, 2], [3, 0, -1, -1]]
+    orders += [[3, -1, 0, 2], [3, 0, 4, -1], [0, 1, 2, 3]]
+    log_p, gradient, _ = logp("normal", x, orders)
+    assert_allclose(np.exp(log_p), [0.031499, 1, 0, 0, 0, 0, 0, NAN], atol=6e-7)
+    assert_array_equal(gradient[:7, 1], 0)
+    inputs = pt.constant(np.array(x)), pt.constant(np.array(orders))
+    kernel, definition = value(PlackettLuce()(*inputs)), value(PlackettLuce().definition(*inputs))
+    assert_allclose(
+        kernel[0], [plackett_luce(np.array([1, 0, -1]), [2, 0, 1]), 0, *[-INF] * 5, NAN]
+    )
+    assert_allclose(definition[0], kernel[0])
+    assert_allclose(definition[1][:7], kernel[1][:7], atol=1e-15)
+
+
+@pytest.mark.parametrize(
+    ("noise", "top", "bottom"),
+    [("normal", None, 0), ("laplace", 1, 2), ("gumbel", 2, 0), ("gumbel", 0, 1)],
+)
+def test_draws_follow_logp(noise, top, bottom):
+    logits, races = np.array([[0.5, 0, 0.2, -0.5], [0, -INF, 0.4, -INF]]), 20_000
+    ranking = PerturbedRanking.dist(logits, noise, top, bottom, size=(races, 2))
+    for row, draws in zip(
+        logits, pm.draw(ranking, random_seed=4, mode="FAST_COMPILE").swapaxes(0, 1), strict=True
+    ):
+        orders, counts = np.unique(draws, axis=0, return_counts=True)
+        p = np.exp(value(pm.logp(PerturbedRanking.dist(row, noise, top, bottom), orders)))
+        assert_allclose(p.sum(), 1)
+        assert (abs(counts / races - p) < 4.5 * np.sqrt(p * (1 - p) / races)).all()
+
+
+def test_shapes_and_support_point():
+    with pm.Model(coords={"person": range(2), "place": ["best", "worst"]}):
+        ranking = PerturbedRanking("y", [0, 2, 1, -INF], top=1, bottom=1, dims=("person", "place"))
+    assert_array_equal(value(support_point(ranking)), [[1, 0]] * 2)
+
+
+def test_logp_vectorizes_and_has_second_derivatives():
+    x, xs = pt.vector(shape=(3,)), pt.matrix()
+    at = np.array([[0.3, 0, -1], [1, 2, 0]])
+    found, expected = (
+        quick([xs], vectorize_graph([log_p, pt.grad(pt.grad(log_p, x)[0], x)], {x: xs}))(at)
+        for noise in (pm.Gumbel.dist(0, np.ones(3)), "gumbel")
+        for log_p in [pm.logp(PerturbedRanking.dist(x, noise), [2, 0, 1])]
+    )
+    assert_allclose(np.c_[*found], np.c_[*expected], atol=1e-6)
+
+
+def test_plackett_luce_on_every_back_end(mode):
+    x, at, order = pt.vector(shape=(4,)), np.array([0.3, 0, -1, 2]), [2, 0]
+    log_p = pm.logp(PerturbedRanking.dist(x, "gumbel", top=2), order)
+    found, gradient = pytensor.function([x], [log_p, pt.grad(log_p, x)], mode=mode)(at)
+    assert_allclose(found, plackett_luce(at, order))
+    assert_allclose(gradient, differences(lambda x: plackett_luce(x, order), at), atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("ranks", "settings", "orders"),
+    [
+        ([[2, 3, 1, 4], [9.5, NAN, 9.1, NAN]], {}, [[2, 0, 1, 3], [2, 0, -1, -1]]),
+        ([[NAN, 1, NAN, 2], [1, NAN, 2, NAN]], {"top": 2}, [[1, 3], [0, 2]]),
+        ([[2, 1, 2, 3], [4, NAN, 1, NAN]], {"top": 1, "bottom": 1}, [[1, 3], [2, 0]]),
+    ],
+)
+def test_ranks_become_orders(ranks, settings, orders):
+    with pm.Model() as model:
+        logits = pm.Normal("worth", shape=4) + np.array([[0, 0, 0, 0], [0, -INF, 0, -INF]])
+        y = PerturbedRanking("y", logits, observed_ranks=pd.DataFrame(ranks), **settings)
+    assert_array_equal(value(model.rvs_to_values[y]), orders)
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"observed": [[2, 3, 1]]}, "from 0 to 2, got 3.*observed_ranks"),
+        (
+            {"observed": pd.DataFrame([[1, 2, 0]], columns=list("cab"))},
+            "column for each.*observed_ranks",
+        ),
+        ({"observed": [[0, 1, 2], [1, 1, 0]]}, "repeat option 1 in row 1"),
+        ({"observed": [[0, 1, -1]]}, "only 2 of the 3 options on offer"),
+        ({"observed": [[0, -1, 1]]}, "-1 before an option"),
+        ({"observed": [[0, 1, NAN]]}, "missing values"),
+        ({"observed": [[0, 1]]}, r"shape \(1, 2\), but top and bottom ask for 3"),
+        ({"observed": [[0, 1.5, 2]]}, "whole numbers"),
+        ({"observed": [list("abc")]}, "get_indexer"),
+        (
+            {"observed": [[0, 1, 2]], "logits": [0, -INF, 0]},
+            "option 1 in row 0, where its logit is -inf",
+        ),
+        ({"observed": [0, 1, 2] * 20, "logits": np.zeros(60)}, "long format"),
+        ({"observed_ranks": [[1, 1, 2]]}, "tied in row 0"),
+        ({"observed_ranks": [[1, 2]]}, "there are 3 options"),
+        ({"observed_ranks": [[1, 2, 3]], "observed": [[0, 1, 2]]}, "not both"),
+        ({"top": 2, "bottom": 2}, "list 4 options, but there are only 3"),
+        ({"top": 0}, "nothing would be observed"),
+        ({"top": 1.5}, "top must be a whole number"),
+        ({"logits": np.zeros(501)}, "at most 500 options"),
+        ({"noise": pm.MvNormal.dist(0, np.eye(3))}, "needs independent noise"),
+    ],
+)
+def test_refusals(settings, cause):
+    with pm.Model(coords={"brand": list("abc")}), pytest.raises(ValueError, match=cause):
+        PerturbedRanking("y", **{"logits": pm.Normal("worth", dims="brand")} | settings)
+
+
+@pytest.mark.slow
+def test_recovers_a_planted_slope():
+    rng = np.random.default_rng(5)
+    feature = rng.normal(size=(150, 6))
+    orders = np.argsort(-feature - rng.normal(size=feature.shape))
+    with pm.Model():
+        PerturbedRanking("y", pm.Normal("slope", 0, 2) * feature, observed=orders)
+        idata = pm.sample(300, tune=200, chains=1, random_seed=5, quiet=True)
+        assert pm.compute_log_likelihood(idata, progressbar=False).log_likelihood["y"].shape == (
+            1,
+            300,
+            150,
+        )
+    slope = idata.posterior["slope"].values
+    assert abs(slope.mean() - 1) < 3.5 * slope.std() < 0.25
