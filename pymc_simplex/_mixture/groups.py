@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 import pytensor.tensor as pt
 from pytensor.compile import optdb
-from pytensor.gradient import disconnected_type
 from pytensor.graph import Apply, Constant, FunctionGraph, Variable
 from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
 from pytensor.tensor import TensorVariable
 
-from pymc_simplex._mixture.kernels.groups import add_by_group, number_groups
+from pymc_simplex._mixture.kernels.groups import number_groups
+from pymc_simplex._mixture.lookup import Tally
 from pymc_simplex._ops.kernel_op import KernelOp
 from pymc_simplex._ops.observed import known_value
 from pymc_simplex._tables.frames import read_frame
@@ -84,32 +84,9 @@ def fix_number_of_groups(fgraph: FunctionGraph, node: Apply) -> list[TensorVaria
 optdb.register("fix_number_of_groups", dfs_rewriter(fix_number_of_groups), "jax", position=0.5)
 
 
-class AddByGroup(KernelOp):
-    """The inputs and output of the kernel `add_by_group`."""
-
-    kernel = staticmethod(add_by_group)
-    is_inlined_in_jax = True
-
-    def make_node(self, *inputs: TensorVariable) -> Apply:
-        values, codes, count = inputs
-        shape = values.type.shape[0], int(count.data) if isinstance(count, Constant) else None
-        sums = pt.tensor(dtype="float64", shape=shape)
-        return Apply(self, [values.astype("float64"), codes, count], [sums])
-
-    def infer_shape(self, node: Apply, shapes: Sequence[Any]) -> list[Any]:
-        return [(shapes[0][0], node.inputs[2])]
-
-    def connection_pattern(self, node: Apply) -> list[list[bool]]:
-        return [[True], [False], [False]]
-
-    def definition(self, *inputs: TensorVariable) -> list[TensorVariable]:
-        values, codes, count = inputs
-        return [pt.zeros((count, values.shape[0]), "float64")[codes].inc(values.T).T]
-
-    def pullback(
-        self,
-        inputs: Sequence[TensorVariable],
-        outputs: Sequence[TensorVariable],
-        cotangents: Sequence[Variable],
-    ) -> list[Variable]:
-        return [cotangents[0][:, inputs[1]], disconnected_type(), disconnected_type()]
+def add_by_group(values: TensorVariable, groups: TensorVariable | None) -> TensorVariable:
+    """Add up the columns of (components, rows) values that have the same id, if there are ids."""
+    if groups is None:
+        return values
+    codes, count = numbered(groups)
+    return Tally()(values, codes[None], count)

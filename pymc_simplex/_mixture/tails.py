@@ -64,10 +64,10 @@ def _formula(op: Op) -> Tail | None:
     return next((tail for family, tail in UPPER_TAILS.items() if isinstance(op, family)), None)
 
 
-def _with_finite_gradient(
+def with_finite_gradient(
     tail: Tail, distribution: TensorVariable, value: TensorVariable
 ) -> TensorVariable:
-    """Evaluate a tail so that a probability of zero has a gradient of zero, and not of NaN."""
+    """Evaluate a log probability so that a probability of zero has a gradient of zero, not NaN."""
     op = distribution.owner.op
     if isinstance(op, pm.Normal) or not (broadcasts_freely(op) or _formula(op)):
         return tail(value)
@@ -78,7 +78,7 @@ def _with_finite_gradient(
 
 def log_lower_tail(distribution: TensorVariable, value: TensorVariable) -> TensorVariable:
     """Return log P(X <= value)."""
-    return _with_finite_gradient(lambda x: pm.logcdf(distribution, x), distribution, value)
+    return with_finite_gradient(lambda x: pm.logcdf(distribution, x), distribution, value)
 
 
 def log_upper_tail(distribution: TensorVariable, value: TensorVariable) -> TensorVariable:
@@ -88,7 +88,7 @@ def log_upper_tail(distribution: TensorVariable, value: TensorVariable) -> Tenso
     def tail(x: TensorVariable) -> TensorVariable:
         return formula(x, *node.op.dist_params(node)) if formula else pm.logccdf(distribution, x)
 
-    return _with_finite_gradient(tail, distribution, value)
+    return with_finite_gradient(tail, distribution, value)
 
 
 def limits(base: TensorVariable, *given: TensorVariable) -> list[Limit]:

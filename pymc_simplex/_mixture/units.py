@@ -1,20 +1,77 @@
-"""The log density of each unit under each component. A unit is a row, or a group of rows."""
+"""The log density of each unit under each component. A unit is a row, or a group of rows.
 
+`component_logps` serves any components. Here the common kinds of them take shorter ways.
+"""
+
+import pytensor.tensor as pt
+from pymc.pytensorf import resolve_shapes
 from pytensor.tensor import TensorVariable
 
 from pymc_simplex._mixture.components import component_logps
-from pymc_simplex._mixture.groups import AddByGroup, numbered
-from pymc_simplex._mixture.parameters import Components
+from pymc_simplex._mixture.groups import add_by_group
+from pymc_simplex._mixture.independent import IndependentRV
+from pymc_simplex._mixture.parameters import Components, component_count, support_ndim
+from pymc_simplex._mixture.predictors import logit_logps, normal_logps
+from pymc_simplex._mixture.tabulation import levels_of, log_masses, tabulated_logps
+from pymc_simplex._ops.observed import is_data
+
+type Groups = TensorVariable | None
+
+
+def _batch_logps(
+    batch: TensorVariable, value: TensorVariable, groups: Groups, chosen: TensorVariable
+) -> TensorVariable | None:
+    """Try the shorter ways on a scalar family, whose last axis holds items if `value` has them."""
+    if levels := levels_of(batch, value):
+        table, cells = (
+            log_masses(batch, value.ndim, levels),
+            pt.shape_padright(value, 2 - value.ndim),
+        )
+        return tabulated_logps(table[chosen], levels, cells, groups)
+    logps = normal_logps(batch, value, groups, chosen)
+    return logit_logps(batch, value, groups, chosen) if logps is None else logps
+
+
+def _column_logps(
+    columns: Components, value: TensorVariable, groups: Groups, chosen: TensorVariable
+) -> TensorVariable:
+    """Add up columns of different families. The discrete ones share their lookups."""
+    value = pt.specify_shape(value, (None, len(columns)))
+    ranges = {j: found for j, each in enumerate(columns) if (found := levels_of(each, value[:, j]))}
+    parts = [
+        unit_logps([each], value[:, j], groups, chosen)
+        for j, each in enumerate(columns)
+        if j not in ranges
+    ]
+    if ranges:
+        # Counting each column from its own lowest level keeps the shared table narrow.
+        width = max(map(len, ranges.values()))
+        tables = [
+            log_masses(columns[j], 1, range(r.start, r.start + width)) for j, r in ranges.items()
+        ]
+        cells = value[:, [*ranges]] - [r.start for r in ranges.values()]
+        table = pt.concatenate(tables, axis=1)[chosen]
+        parts.append(tabulated_logps(table, range(width), cells, groups))
+    return sum(parts)
 
 
 def unit_logps(
     components: Components,
     value: TensorVariable,
-    groups: TensorVariable | None = None,
+    groups: Groups = None,
     chosen: TensorVariable | None = None,
 ) -> TensorVariable:
     """Do as `component_logps`, and add up the rows that have the same id in `groups`."""
+    node, ndim_supp = components[0].owner, support_ndim(components)
+    is_row_of_items = isinstance(node.op, IndependentRV) and ndim_supp == 1
+    is_one_batch = not components[1:] and components[0].ndim <= value.ndim + 1
+    if is_one_batch and value.ndim == 1 + is_row_of_items == 1 + ndim_supp and is_data(value):
+        [count] = resolve_shapes([component_count(components)])
+        lines = pt.arange(count) if chosen is None else chosen
+        if is_row_of_items and node.inputs[1:]:
+            return _column_logps(node.inputs, value, groups, lines)
+        batch = node.inputs[0] if is_row_of_items else components[0]
+        if (logps := _batch_logps(batch, value, groups, lines)) is not None:
+            return logps
     logps = component_logps(components, value, chosen)
-    if groups is None:
-        return logps
-    return AddByGroup()(logps.sum(tuple(range(2, logps.ndim))), *numbered(groups))
+    return logps if groups is None else add_by_group(logps.sum([*range(2, logps.ndim)]), groups)

@@ -5,7 +5,7 @@ from typing import Any
 
 import pytensor.tensor as pt
 from pytensor.compile import optdb
-from pytensor.gradient import DisconnectedType
+from pytensor.gradient import DisconnectedType, disconnected_type
 from pytensor.graph import Apply, FunctionGraph, Op, Variable
 from pytensor.graph.replace import _vectorize_node, graph_replace, vectorize_graph
 from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
@@ -76,7 +76,12 @@ class KernelOp(Op):
             disconnected_inputs="ignore",
             null_gradients="return",
         )
-        return graph_replace(gradients, dict(zip(stand_ins, inputs, strict=True)), strict=False)
+        gradients = graph_replace(gradients, dict(zip(stand_ins, inputs, strict=True)), strict=False)
+        pattern = self.connection_pattern(outputs[0].owner)
+        return [
+            gradient if any(links) else disconnected_type()
+            for gradient, links in zip(gradients, pattern, strict=True)
+        ]
 
     def vectorize(self, node: Apply, *batched: TensorVariable) -> list[TensorVariable]:
         """Apply the Op to inputs that have gained leading axes."""

@@ -9,18 +9,20 @@ from pytensor.graph import Constant, graph_inputs
 from pytensor.tensor import TensorType, TensorVariable
 
 
+def is_data(variable: TensorVariable) -> bool:
+    """Tell whether a variable depends on nothing but constants and data."""
+    return all(
+        isinstance(root, Constant)
+        or (isinstance(root, SharedVariable) and isinstance(root.type, TensorType))
+        for root in graph_inputs([variable])
+    )
+
+
 def known_value(variable: TensorVariable) -> np.ndarray | None:
     """Evaluate a variable that depends on nothing but constants and data."""
     if isinstance(variable, Constant):
         return variable.data
-    roots = graph_inputs([variable])
-    if all(
-        isinstance(root, Constant)
-        or (isinstance(root, SharedVariable) and isinstance(root.type, TensorType))
-        for root in roots
-    ):
-        return variable.eval(mode="FAST_COMPILE")
-    return None
+    return variable.eval(mode="FAST_COMPILE") if is_data(variable) else None
 
 
 def known_length(length: TensorVariable) -> int | None:

@@ -14,7 +14,8 @@ from scipy import special, stats
 
 import pymc_simplex as ps
 from pymc_simplex._mixture import group_labels
-from pymc_simplex._mixture.kernels.groups import add_by_group, number_groups
+from pymc_simplex._mixture.kernels.groups import number_groups
+from pymc_simplex._mixture.kernels.lookup import tally
 from tests.mixture.checks import (
     direct_sum,
     evaluate,
@@ -54,7 +55,7 @@ def test_groups_are_numbered_as_numpy_does(ids, scale, in_order):
     (distinct, expected), (codes, count) = np.unique_inverse(ids), number_groups(ids, np.array(-1))
     assert (codes.tolist(), count) == (expected.tolist(), len(distinct))
     np.testing.assert_array_equal(
-        add_by_group(ids[None], codes, count)[0], np.bincount(codes, ids, len(distinct))
+        tally(ids[None], codes[None], count)[0], np.bincount(codes, ids, len(distinct))
     )
 
 

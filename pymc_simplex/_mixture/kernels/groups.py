@@ -1,9 +1,8 @@
-"""Numbering the groups to which rows belong, and adding up the rows of each."""
+"""Numbering the groups to which rows belong."""
 
 import numpy as np
 
 from pymc_simplex._compile.jit import kernel
-from pymc_simplex._compile.linalg import Array
 
 
 @kernel
@@ -42,20 +41,3 @@ def number_groups(ids: np.ndarray, expected: np.ndarray) -> tuple[np.ndarray, np
     if expected.item() >= 0 and count != expected.item():
         raise ValueError("the number of groups has changed, which JAX can't follow; compile again")
     return codes, np.array(count)
-
-
-@kernel
-def add_by_group(values: Array, codes: np.ndarray, count: np.ndarray) -> Array:
-    """Add up the columns of `values` that have the same code, giving `count` columns."""
-    n_groups, is_valid = count.item(), len(codes) == values.shape[1]
-    for code in codes:
-        is_valid &= (code >= 0) & (code < n_groups)
-    if not is_valid:
-        raise ValueError("groups must have one id for each row of the data")
-    sums = np.zeros((len(values), n_groups))
-    # The lines take turns, because each sum would otherwise wait for the one before it.
-    for row in range(len(codes)):
-        group = np.uintp(codes[row])
-        for line in range(len(values)):
-            sums[line, group] += values[line, row]
-    return sums

@@ -4,10 +4,12 @@ import math
 
 import numpy as np
 
-from pymc_simplex._compile.blocks import BLOCK, new_block, normalise, read_column
+from pymc_simplex._compile.blocks import BLOCK, new_block, normalise
 from pymc_simplex._compile.jit import kernel
 from pymc_simplex._compile.lanes import WIDTH, load, repeat, store
 from pymc_simplex._compile.linalg import Array
+from pymc_simplex._compile.rows import as_rows
+from pymc_simplex._mixture.kernels.lines import read_line, write_line
 from pymc_simplex._mixture.kernels.mixing_weights import add_log_weights, fill_weight_gradients
 
 
@@ -24,12 +26,12 @@ def log_sum(w: Array, on: np.ndarray, log_values: Array) -> tuple[Array, Array, 
         valid &= 0 <= k < w.shape[1]
     if not valid:
         raise ValueError("the mixture needs one weight for each component and row")
-    log_sums, shares, d_w = np.empty(n_rows), np.empty((lines, n_rows)), np.zeros(w.shape)
-    terms, spare = new_block(lines), new_block(1)
+    log_sums, shares, d_w = np.empty((1, n_rows)), np.empty((lines, n_rows)), np.zeros(w.shape)
+    values, terms, spare = as_rows(log_values), new_block(lines), new_block(1)
     for start in range(0, n_rows, BLOCK):
         count = min(BLOCK, n_rows - start)
         for line in range(lines):
-            read_column(log_values.T, line, start, count, terms, line)
+            read_line(values, line, start, count, terms, line)
             weight = w[0, on[line]]
             log_weight = math.log(weight)
             for at in range(0, count if len(w) == 1 else 0, WIDTH):
@@ -38,11 +40,9 @@ def log_sum(w: Array, on: np.ndarray, log_values: Array) -> tuple[Array, Array, 
         if len(w) > 1:
             add_log_weights(w, on, start, count, terms, spare)
         normalise(terms, lines, count, spare)
-        for row in range(count):
-            log_sums[np.uintp(start + row)] = spare[0, row]
+        write_line(spare, 0, start, count, log_sums, 0)
         for line in range(lines):
-            for row in range(count):
-                shares[line, np.uintp(start + row)] = terms[line, row]
+            write_line(terms, line, start, count, shares, line)
             if len(w) == n_rows:
                 fill_weight_gradients(w, on[line], start, count, terms, line, d_w)
-    return log_sums, shares, d_w
+    return log_sums[0], shares, d_w
