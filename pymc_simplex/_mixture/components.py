@@ -7,6 +7,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pymc.distributions.dist_math import check_parameters
 from pymc.logprob.utils import CheckParameterValue
+from pymc.vartypes import discrete_types
 from pytensor.gradient import disconnected_grad
 from pytensor.graph import Apply, Constant, ancestors, graph_replace
 from pytensor.tensor import TensorType, TensorVariable
@@ -14,6 +15,7 @@ from pytensor.tensor import TensorType, TensorVariable
 from pymc_simplex._mixture.gaps import is_complete, replace_cells, skipping_gaps
 from pymc_simplex._mixture.gaussian import gaussian_logp
 from pymc_simplex._mixture.independent import IndependentRV, item_logp, joint_logp
+from pymc_simplex._mixture.linear import chosen_lines, link_of
 from pymc_simplex._mixture.masses import outweighed
 from pymc_simplex._mixture.parameters import (
     Components,
@@ -107,6 +109,13 @@ def _any_logps(
     return _gather(logps)
 
 
+def _valid_stand_in(parameter: TensorVariable) -> TensorVariable:
+    is_linked = (
+        parameter.ndim == 2 and not parameter.type.broadcastable[1] and link_of(parameter)[0]
+    )
+    return pt.constant(np.full((1, 1), 0.5)) if is_linked else parameter
+
+
 def component_logps(
     components: Components, value: TensorVariable, chosen: TensorVariable | None = None
 ) -> TensorVariable:
@@ -116,7 +125,8 @@ def component_logps(
     """
 
     def choose(stacked: TensorVariable) -> TensorVariable:
-        return stacked if chosen is None or stacked.type.broadcastable[0] else stacked[chosen]
+        is_whole = chosen is None or stacked.type.broadcastable[0]
+        return stacked if is_whole else chosen_lines(stacked, chosen)
 
     first, items = components[0].owner, items_of(components)
     if isinstance(first.op, IndependentRV) and first.inputs[1:] and not components[1:]:
@@ -136,6 +146,8 @@ def component_logps(
     result = logps(*map(choose, parameters))
     if chosen is not None:
         # Invalid parameters must be refused whether or not their component is chosen.
+        if components[0].dtype in discrete_types:  # A link keeps a rate or a probability valid.
+            parameters = [_valid_stand_in(each) for each in parameters]
         for variable in ancestors([logps(*parameters)], blockers=[value, *parameters]):
             if variable.owner and isinstance(variable.owner.op, CheckParameterValue):
                 result = variable.owner.op(result, *variable.owner.inputs[1:])

@@ -11,12 +11,13 @@ from typing import NamedTuple
 import numpy as np
 import pytensor.tensor as pt
 from pymc.pytensorf import constant_fold, resolve_shapes
-from pytensor.graph import Constant
+from pytensor.graph import Constant, Op
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.einsum import Einsum
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.math import Dot, Sum
 from pytensor.tensor.shape import Reshape, SpecifyShape
+from pytensor.tensor.special import Softmax
 
 from pymc_simplex._ops.observed import is_data, known_length
 
@@ -194,18 +195,45 @@ class Predictor(NamedTuple):
             offsets,
         )
 
+    def lines(self, chosen: TensorVariable) -> TensorVariable:
+        """Evaluate the only column, giving (chosen components, rows)."""
+        return self.coefficients[chosen, 0] @ self.data[0] + self.offsets[chosen]
 
-def by_component(x: TensorVariable, chosen: TensorVariable | None) -> TensorVariable:
-    """Return `x.T[chosen]` for `x` of shape (rows, components), computing no more than that."""
+
+def scalar_predictor(x: TensorVariable) -> Predictor | None:
+    """Read (components, rows) as a predictor with one column, if it is linear."""
+    if not all(_varies(x, axis) for axis in (0, 1)):
+        return None
+    x = x.T[..., None]
+    terms = linear_terms(x, 0, 1)
+    return Predictor.of(terms, resolve_shapes(tuple(x.shape))) if terms else None
+
+
+def link_of(x: TensorVariable) -> tuple[Op | None, TensorVariable]:
+    """Split `x` into the inverse link function that was applied last, if any, and its input."""
     node = x.owner
-    is_link = node and node.op in (pt.exp, pt.sigmoid, pt.softplus)
-    if not _varies(x, 1) or chosen is None:
-        return x.T
-    if is_link:
-        return node.op(by_component(node.inputs[0], chosen))
-    if not _varies(x, 0) or not (terms := linear_terms(x, 0, 1)):
-        return x.T[chosen]
-    n_rows, n_components = resolve_shapes(tuple(x.shape))
-    terms = [Term(*(part[..., None] for part in term)) for term in terms]
-    data, coefficients, offsets = Predictor.of(terms, (n_rows, n_components, 1))
-    return (coefficients[chosen, 0] @ data[0] + offsets[chosen]).astype(x.dtype)
+    if node and isinstance(node.op, DimShuffle):
+        link, predictor = link_of(node.inputs[0])
+        return link, node.op(predictor)
+    if node and node.op in (pt.exp, pt.sigmoid, pt.softplus):
+        return node.op, node.inputs[0]
+    return None, x
+
+
+def chosen_lines(stacked: TensorVariable, chosen: TensorVariable) -> TensorVariable:
+    """Return `stacked[chosen]`. If that is a function of a linear predictor, compute no others."""
+    link, inside = link_of(stacked)
+    if stacked.ndim != 2 or not (predictor := scalar_predictor(inside)):
+        return stacked[chosen]
+    lines = predictor.lines(chosen).astype(stacked.dtype)
+    return link(lines) if link else lines
+
+
+def logits_of(p: TensorVariable) -> TensorVariable | None:
+    """Return the scores of which `p` is the softmax over the last axis, if it is one."""
+    node = p.owner
+    if node and isinstance(node.op, DimShuffle) and node.op.is_left_expand_dims:
+        logits = logits_of(node.inputs[0])
+        return None if logits is None else node.op(logits)
+    is_softmax = node and isinstance(node.op, Softmax) and node.op.axis == (p.ndim - 1,)
+    return node.inputs[0] if is_softmax else None

@@ -106,3 +106,9 @@ def mix(
         w, values = broadcast_rows(w, values)
     log_sums = LogSum()(as_matrix(w), on, as_matrix(values).T)[0]
     return log_sums if values.ndim == 2 else log_sums.reshape(tuple(values.shape)[:-1])
+
+
+def mix_by_logits(logits: TensorVariable, log_values: TensorVariable) -> TensorVariable:
+    """Do as `mix` for weights that are the softmax of (components, rows) `logits`."""
+    ones = pt.ones(logits.shape[:1])
+    return mix(ones, logits + log_values) - mix(ones, logits)

@@ -10,14 +10,12 @@ from pymc.pytensorf import resolve_shapes
 from pytensor.gradient import disconnected_grad
 from pytensor.graph import Apply, Constant, Variable
 from pytensor.tensor import TensorVariable
-from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.random.basic import CategoricalRV, NormalRV
-from pytensor.tensor.special import Softmax
 
 from pymc_simplex._mixture.gaps import is_complete
 from pymc_simplex._mixture.groups import add_by_group, numbered
 from pymc_simplex._mixture.kernels.predictors import predictor_gradients, predictor_logps
-from pymc_simplex._mixture.linear import Predictor, laid_out, linear_terms
+from pymc_simplex._mixture.linear import Predictor, laid_out, linear_terms, logits_of
 from pymc_simplex._mixture.parameters import has_density_of
 from pymc_simplex._ops.kernel_op import KernelOp
 from pymc_simplex._ops.observed import known_value
@@ -83,16 +81,6 @@ class PredictorGradients(KernelOp):
         return pt.grad(
             None, free, known_grads={_logps_by_definition(data, *free, choices): cotangents}
         )
-
-
-def logits_of(p: TensorVariable) -> TensorVariable | None:
-    """Return the scores of which `p` is the softmax over the last axis, if it is one."""
-    node = p.owner
-    if node and isinstance(node.op, DimShuffle) and node.op.is_left_expand_dims:
-        logits = logits_of(node.inputs[0])
-        return None if logits is None else node.op(logits)
-    is_softmax = node and isinstance(node.op, Softmax) and node.op.axis == (p.ndim - 1,)
-    return node.inputs[0] if is_softmax else None
 
 
 def _evaluate(

@@ -76,7 +76,9 @@ class KernelOp(Op):
             disconnected_inputs="ignore",
             null_gradients="return",
         )
-        gradients = graph_replace(gradients, dict(zip(stand_ins, inputs, strict=True)), strict=False)
+        gradients = graph_replace(
+            gradients, dict(zip(stand_ins, inputs, strict=True)), strict=False
+        )
         pattern = self.connection_pattern(outputs[0].owner)
         return [
             gradient if any(links) else disconnected_type()
