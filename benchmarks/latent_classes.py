@@ -1,4 +1,4 @@
-"""A whole model's log density and gradient with `groups=` or `Independent`, against hand-written ones.
+"""A whole model's log density and gradient with `groups=` or `Independent`, and written by hand.
 
     python benchmarks/latent_classes.py
     python benchmarks/latent_classes.py --rows 100000 --models "binary items" --data

@@ -1,20 +1,16 @@
 """Vector code for the logarithms and exponentials that a mixture takes of rows by components.
 
-PyTensor calls the C library for one number at a time, which would be most of a mixture's time
-unless it is a plain Gaussian one.
+PyTensor calls the C library for one number at a time, which is three quarters of the time that a
+mixture of Student-t components would take. Graphs that have no mixture are left as they are.
 """
 
-from collections.abc import Iterable
-
-import numpy as np
 import pytensor.tensor as pt
 from pytensor.compile import optdb
-from pytensor.graph import Apply, FunctionGraph, Variable, ancestors
+from pytensor.graph import Apply, FunctionGraph
 from pytensor.graph.rewriting.basic import graph_rewriter
-from pytensor.tensor import TensorType, TensorVariable
-from pytensor.tensor.special import Softmax
+from pytensor.tensor import TensorVariable
+from pytensor.tensor.elemwise import Elemwise
 
-from pymc_simplex._mixture.gaussian import GaussianMixture
 from pymc_simplex._mixture.kernels.entrywise import EXP, LOG, LOG1P, SOFTPLUS, entrywise
 from pymc_simplex._mixture.log_sum import LogSum
 from pymc_simplex._ops.kernel_op import KernelOp
@@ -33,36 +29,17 @@ class Entrywise(KernelOp):
         return Apply(self, [pt.as_tensor(code, dtype="int64"), x], [x.type()])
 
 
-def _replacement(result: TensorVariable) -> TensorVariable | None:
-    op, inputs = result.owner.op, result.owner.inputs
-    if op in CODES and inputs[0].dtype == result.dtype:
-        return Entrywise()(CODES[op], *inputs)
-    if isinstance(op, Softmax) and result.ndim == 2 and op.axis == (1,):
-        size = inputs[0].shape[1]
-        log_sums, shares, _ = LogSum()(pt.ones((1, size)), pt.arange(size), inputs[0].T)
-        return pt.where(pt.isinf(log_sums)[:, None], np.nan, shares.T)
-    return None
-
-
-def _is_table(variable: Variable) -> bool:
-    kind = variable.type
-    is_tensor = isinstance(kind, TensorType)
-    return is_tensor and kind.dtype == "float64" and kind.broadcastable.count(False) >= 2
-
-
-def _replace_behind(fgraph: FunctionGraph, ends: Iterable[Variable]) -> None:
-    for variable in list(ancestors(ends)):
-        if variable.owner and _is_table(variable) and (new := _replacement(variable)) is not None:
-            fgraph.replace(variable, new, reason=VECTOR_CODE)
+def _everywhere(fgraph: FunctionGraph) -> None:
+    for node in fgraph.toposort():
+        if isinstance(node.op, Elemwise) and node.op in CODES:
+            [x] = node.inputs
+            if x.dtype == "float64" and x.type.broadcastable.count(False) >= 2:
+                fgraph.replace(node.outputs[0], Entrywise()(CODES[node.op], x), reason=VECTOR_CODE)
 
 
 def _in_mixtures(fgraph: FunctionGraph) -> None:
-    mixtures = (node for node in fgraph.toposort() if isinstance(node.op, LogSum | GaussianMixture))
-    _replace_behind(fgraph, [variable for node in mixtures for variable in node.inputs])
-
-
-def _everywhere(fgraph: FunctionGraph) -> None:
-    _replace_behind(fgraph, fgraph.outputs)
+    if any(isinstance(node.op, LogSum) for node in fgraph.apply_nodes):
+        _everywhere(fgraph)
 
 
 # After the rewrites that make these functions stable, and before they are fused with others.

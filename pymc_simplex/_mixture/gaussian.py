@@ -9,7 +9,7 @@ from pymc.distributions.dist_math import check_parameters
 from pymc.logprob.utils import CheckParameterValue
 from pytensor.compile import optdb
 from pytensor.gradient import DisconnectedType, disconnected_type
-from pytensor.graph import Apply, FunctionGraph, Variable
+from pytensor.graph import Apply, Constant, FunctionGraph, Variable
 from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.elemwise import DimShuffle
@@ -17,7 +17,7 @@ from pytensor.tensor.math import Sum
 from pytensor.tensor.rewriting.basic import register_stabilize
 from pytensor.tensor.shape import Reshape
 
-from pymc_simplex._mixture.gaps import is_complete
+from pymc_simplex._mixture.gaps import RefuseGaps, is_complete
 from pymc_simplex._mixture.kernels.gaussian_mixture import D_X, ROWS, TOTAL, gaussian_mixture
 from pymc_simplex._mixture.kernels.missing import incomplete_gaussian_mixture
 from pymc_simplex._mixture.log_sum import mix, on_simplex
@@ -73,11 +73,14 @@ class GaussianMixture(KernelOp):
         return gaussian_mixture if self.complete else incomplete_gaussian_mixture
 
     def make_node(self, *inputs: TensorVariable) -> Apply:
-        x, w, mean, cov, _, _ = inputs
-        rows = pt.tensor(dtype="float64", shape=x.type.shape[:1])
-        return Apply(
-            self, inputs, [rows, pt.dscalar(), x.type(), w.type(), mean.type(), cov.type()]
+        x, w, mean, cov, _, wanted = inputs
+        bits = wanted.data if isinstance(wanted, Constant) else _EVERYTHING.data
+        # A result by row that is not wanted has no rows.
+        rows, d_x = (
+            pt.tensor(dtype="float64", shape=shape if bits >> bit & 1 else (None, *shape[1:]))
+            for bit, shape in [(ROWS, x.type.shape[:1]), (D_X, x.type.shape)]
         )
+        return Apply(self, inputs, [rows, pt.dscalar(), d_x, w.type(), mean.type(), cov.type()])
 
     def infer_shape(self, node: Apply, shapes: Sequence[Any]) -> list[Any]:
         return [shapes[0][:1], (), *shapes[:4]]
@@ -89,6 +92,8 @@ class GaussianMixture(KernelOp):
         x, w, mean, cov = arguments = [variable.copy() for variable in inputs[:4]]
         logps, definite = gaussian_logp(x, mean[:, None], cov[:, None], self.complete)
         rows = pt.where(on_simplex(w) & definite, mix(w, logps), -np.inf)
+        if self.complete:
+            rows += RefuseGaps().definition(x)[0]
         total = (inputs[4] * rows).sum()
         return [rows, total, *pt.grad(total, arguments)]
 

@@ -10,12 +10,12 @@ from pymc.pytensorf import resolve_shapes
 from pytensor.gradient import disconnected_grad
 from pytensor.graph import Apply, Constant, Variable
 from pytensor.tensor import TensorVariable
-from pytensor.tensor.random.basic import CategoricalRV, NormalRV
+from pytensor.tensor.random.basic import BernoulliRV, CategoricalRV, NormalRV
 
 from pymc_simplex._mixture.gaps import is_complete
 from pymc_simplex._mixture.groups import add_by_group, numbered
 from pymc_simplex._mixture.kernels.predictors import predictor_gradients, predictor_logps
-from pymc_simplex._mixture.linear import Predictor, laid_out, linear_terms, logits_of
+from pymc_simplex._mixture.linear import Predictor, laid_out, linear_terms, link_of, logits_of
 from pymc_simplex._mixture.parameters import has_density_of
 from pymc_simplex._ops.kernel_op import KernelOp
 from pymc_simplex._ops.observed import known_value
@@ -90,16 +90,24 @@ def _evaluate(
     return PredictorLogps()(data, coefficients[chosen], offsets[chosen], choices)
 
 
+def _utilities(batch: TensorVariable) -> TensorVariable | None:
+    op, p = batch.owner.op, batch.owner.inputs[-1]
+    if has_density_of(op, CategoricalRV):
+        return logits_of(p)
+    if has_density_of(op, BernoulliRV):
+        link, log_odds = link_of(p)
+        return log_odds[..., None] * np.arange(2.0) if link == pt.sigmoid else None
+    return None
+
+
 def logit_logps(
     batch: TensorVariable,
     value: TensorVariable,
     groups: TensorVariable | None,
     chosen: TensorVariable,
 ) -> TensorVariable | None:
-    """Return the units' log probabilities, if `batch` is a Categorical with linear utilities."""
-    if not has_density_of(batch.owner.op, CategoricalRV) or value.ndim != 1:
-        return None
-    logits = logits_of(batch.owner.inputs[2])
+    """Return the units' log masses, if `batch` is a logit with linear utilities."""
+    logits = _utilities(batch) if value.ndim == 1 else None
     if logits is None or logits.ndim != 3 or not (terms := linear_terms(logits, 0, 1)):
         return None
     shape = resolve_shapes([value.shape[0], batch.shape[-1], logits.shape[2]])

@@ -13,7 +13,7 @@ from pytensor.graph import ancestors
 from pytensor.tensor import TensorVariable
 
 from pymc_simplex._mixture.independent import IndependentRV
-from pymc_simplex._mixture.kernels.mixing_weights import WEIGHT_TOLERANCE
+from pymc_simplex._mixture.log_sum import on_simplex
 from pymc_simplex._mixture.masses import check_masses
 from pymc_simplex._mixture.parameters import (
     Components,
@@ -41,12 +41,12 @@ def check_mixture(w: TensorVariable, components: Components) -> None:
         raise ValueError(f"the components must have the same number of support axes, got {ranks}")
     check_masses(components)
 
-    if (weights := known_value(w)) is not None:
-        if not (weights >= -WEIGHT_TOLERANCE).all():
-            raise ParameterValueError(f"weights must not be negative or NaN, got {weights.min()}")
+    if (weights := known_value(w)) is not None and not known_value(on_simplex(w)):
         sums = np.ravel(weights.sum(-1, dtype=float))
-        if (wrong := abs(sums - 1) > WEIGHT_TOLERANCE).any():
-            raise ParameterValueError(f"weights must sum to 1, got a sum of {sums[wrong][0]:.6g}")
+        raise ParameterValueError(
+            "weights must not be negative and must sum to 1, got a sum of "
+            f"{sums[abs(sums - 1).argmax()]:.6g} and a least weight of {weights.min():.6g}"
+        )
 
     gaussian = gaussian_parameters(components)
     if gaussian and (cov := known_value(gaussian[1])) is not None:
