@@ -88,7 +88,7 @@ def logp_of_floats(distribution: TensorVariable, value: TensorVariable) -> Tenso
         return pm.logp(distribution, value)
     whole = disconnected_grad(value).astype("int64")
     logp = pm.logp(distribution, whole)
-    own_axes = tuple(range(-getattr(distribution.owner.op, "ndim_supp", 0), 0))
+    own_axes = tuple(range(logp.ndim - max(value.ndim, distribution.ndim), 0))
     return pt.where(pt.eq(whole, value).all(own_axes), logp, -np.inf)
 
 

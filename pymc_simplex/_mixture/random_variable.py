@@ -7,6 +7,7 @@ import pytensor.tensor as pt
 from pymc.distributions.distribution import SymbolicRandomVariable
 from pymc.distributions.mixture import MixtureRV
 from pymc.distributions.shape_utils import _change_dist_size, change_dist_size, rv_size_is_none
+from pymc.pytensorf import resolve_shapes
 from pytensor.compile import optdb
 from pytensor.graph import Apply, FunctionGraph, Variable
 from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
@@ -23,6 +24,14 @@ def resized(components: Components, size: Any) -> list[TensorVariable]:
     # Their sizes refer to the originals, whose idle generators would break JAX's second draw.
     stock = MixtureRV._resize_components(size, *components)
     return [change_dist_size(each, batch_shape(each)) for each in stock]
+
+
+def _implied_size(components: Components, *shapes: Any) -> tuple[TensorVariable, ...]:
+    """Broadcast the batch shapes of the components, less their own axis, against other `shapes`."""
+    own = [batch_shape(each)[: None if components[1:] else -1] for each in components]
+    return resolve_shapes(
+        pt.broadcast_shape(*own, *map(resolve_shapes, shapes), arrays_are_shapes=True)
+    )
 
 
 def _labels(w: TensorVariable, uniforms: TensorVariable) -> TensorVariable:
@@ -42,7 +51,7 @@ def _pick(
 
 
 class SparseMixtureRV(MixtureRV):
-    """PyMC's mixture, with inputs `rng, w, *components`, drawn with normalised weights."""
+    """A mixture with inputs `rng, w, *components`, as PyMC's has, drawn with normalised weights."""
 
     _print_name = ("SparseMixture", "\\operatorname{SparseMixture}")
 
@@ -50,20 +59,19 @@ class SparseMixtureRV(MixtureRV):
     def rv_op(
         cls, w: TensorVariable, *components: TensorVariable, size: Any = None, dtype: Any = None
     ) -> TensorVariable:
-        stock = MixtureRV.rv_op(w.astype("float64"), *components, size=size).owner
-        rng, given = stock.inputs[0], w.type()
-        sized = [change_dist_size(each, batch_shape(each)) for each in stock.inputs[2:]]
-        # Rounding leaves a gap below 1, in which a draw would find no component.
-        positive = pt.maximum(given.astype("float64"), 0)
-        next_rng, draws = stock.op(
-            rng, positive / positive.sum(-1, keepdims=True), *sized
-        ).owner.outputs
-        op = cls(
-            inputs=[rng, given, *sized],
-            outputs=[next_rng, draws.astype(dtype or draws.dtype)],
-            extended_signature=stock.op.extended_signature,
-        )
-        return op(rng, w, *sized)
+        ndim_supp = components[0].owner.op.ndim_supp
+        if rv_size_is_none(normalize_size_param(size)):
+            size = _implied_size(components, tuple(w.shape)[:-1])
+        size = (*tuple(w.shape)[: -len([*size]) - 1], *size)
+        inputs = [pt.random.shared_rng(seed=None), w, *resized(components, size)]
+        rng, weights, *draws = stand_ins = [variable.type() for variable in inputs]
+        rows = tuple(draws[0].shape)[: len(size)]
+        next_rng, uniforms = pt.random.uniform(size=rows, rng=rng, return_next_rng=True)
+        outputs = [next_rng, _pick(draws, _labels(weights, uniforms), ndim_supp, dtype)]
+        core = [f"s{axis}" for axis in range(ndim_supp)]
+        each = ",".join(core if draws[1:] else ["w", *core])
+        signature = f"[rng],(w){f',({each})' * len(draws)}->[rng],({','.join(core)})"
+        return cls(stand_ins, outputs, extended_signature=signature)(*inputs)
 
 
 class GroupedMixtureRV(SymbolicRandomVariable):
@@ -84,8 +92,7 @@ class GroupedMixtureRV(SymbolicRandomVariable):
     ) -> TensorVariable:
         ndim_supp = components[0].owner.op.ndim_supp
         if rv_size_is_none(normalize_size_param(size)):
-            unsized = MixtureRV.rv_op(pt.ones(1), *components)
-            size = (groups.shape[0], *batch_shape(unsized)[1:])
+            size = (groups.shape[0], *_implied_size(components)[1:])
         inputs = [pt.random.shared_rng(seed=None), w, groups, *resized(components, size)]
         rng, weights, ids, *draws = stand_ins = [variable.type() for variable in inputs]
         # Each group reads one of as many uniforms as there are rows, so every shape is known early.

@@ -63,7 +63,7 @@ def test_a_custom_dist_over_a_row(code):
     expected = np.full(4, -1.007858)
     found = observed_logps(HALVES, components, ones)
     np.testing.assert_allclose(found, expected, atol=1e-6, strict=True)
-    each = evaluate(component_logps([components], pt.constant(ones)))
+    each = evaluate(component_logps([components], pt.constant(ones, dtype="float64")))
     np.testing.assert_allclose(each, np.log([[0.729] * 4, [0.001] * 4]), strict=True)
 
 
@@ -156,6 +156,18 @@ def test_every_back_end(mode):
 def test_a_missing_value_drops_out_in_any_family(components, y, logp):
     found = observed_logps(HALVES, components, [np.nan * np.array(y), y])
     np.testing.assert_allclose(found, [0, direct_sum(HALVES, logp)], atol=1e-9)
+
+
+def test_items_that_are_vectors():
+    p = np.stack([P, 1 - P], -1)
+    counts, classes = (
+        np.array([[[2, 0], [1, 1], [0, 2]]]),
+        ps.Independent.dist(pm.Multinomial.dist(2, p)),
+    )
+    expected = direct_sum(HALVES, stats.multinomial.logpmf(counts, 2, p).sum(-1))
+    np.testing.assert_allclose(observed_logps(HALVES, classes, counts), [expected])
+    draws = pm.draw(ps.SparseMixture.dist(HALVES, classes, size=4), mode="FAST_COMPILE")
+    np.testing.assert_array_equal(draws.sum(-1), np.full((4, 3), 2), strict=True)
 
 
 def test_predictions_for_counts_with_gaps_are_whole():

@@ -201,7 +201,11 @@ def test_hessian_equals_that_of_pm_mixture(family):
         point = {
             name: value + np.arange(value.size) / 3 for name, value in model.initial_point().items()
         }
-        return model.compile_d2logp(negate_output=False, mode="FAST_COMPILE")(point)
+        # In one direction, since the loop over all of them takes a minute to compile.
+        slope = model.dlogp() @ np.cos(np.arange(5))
+        return np.hstack(
+            model.compile_fn(pt.grad(slope, model.value_vars), mode="FAST_COMPILE")(point)
+        )
 
     ours, stock = (hessian(scalar_model(m, family)) for m in (ps.SparseMixture, pm.Mixture))
     np.testing.assert_allclose(ours, stock, rtol=1e-8, atol=1e-10)
