@@ -20,6 +20,7 @@ from pymc_simplex._mixture.masses import outweighed
 from pymc_simplex._mixture.parameters import (
     Components,
     align,
+    broadcasts_freely,
     family_parameters,
     gaussian_parameters,
     items_of,
@@ -27,6 +28,7 @@ from pymc_simplex._mixture.parameters import (
     with_feature_axis,
 )
 from pymc_simplex._mixture.tails import censored_logp, censoring, limits
+from pymc_simplex._perturbed.random_variable import NoisyScoresRV
 
 
 def each_component(
@@ -109,6 +111,22 @@ def _any_logps(
     return _gather(logps)
 
 
+def _chosen_races(components: Components, chosen: TensorVariable) -> TensorVariable | None:
+    """Keep the chosen ones of a batch of perturbed choices, if they all have the same noise."""
+    node = components[0].owner
+    if components[1:] or not isinstance(node.op, NoisyScoresRV):
+        return None
+    (logits, noise), draws = node.op.unpack(node.inputs), node.inputs[1].owner
+    if logits.ndim < 2 or logits.type.broadcastable[-2] or not broadcasts_freely(draws.op):
+        return None
+    for each, core_ndim in zip(draws.op.dist_params(draws), draws.op.ndims_params, strict=True):
+        if not all(each.type.broadcastable[: -max(core_ndim, 1)]):
+            return None
+    fewer = logits[..., chosen, :]
+    size = tuple(fewer.shape)[:-1]
+    return node.op.rv_op(fewer, node.inputs[1], size=size, noise=noise, **node.op.settings)
+
+
 def _valid_stand_in(parameter: TensorVariable) -> TensorVariable:
     is_linked = (
         parameter.ndim == 2 and not parameter.type.broadcastable[1] and link_of(parameter)[0]
@@ -140,6 +158,8 @@ def component_logps(
         logps = partial(_gaussian_logps, with_feature_axis(components, value))
     elif parameters := family_parameters(items or components, item_ndim):
         logps = partial(_family_logps, (items or components)[0].owner, item_ndim, value)
+    elif chosen is not None and (fewer := _chosen_races(components, chosen)) is not None:
+        return _any_logps([fewer], value, None)
     else:
         return choose(_any_logps(components, value, chosen))
 

@@ -16,6 +16,7 @@ from pymc_simplex._mixture.gaps import is_complete
 from pymc_simplex._mixture.groups import add_by_group, numbered
 from pymc_simplex._mixture.kernels.predictors import predictor_gradients, predictor_logps
 from pymc_simplex._mixture.linear import Predictor, laid_out, linear_terms, link_of, logits_of
+from pymc_simplex._mixture.lookup import LookUp
 from pymc_simplex._mixture.parameters import has_density_of
 from pymc_simplex._ops.kernel_op import KernelOp
 from pymc_simplex._ops.observed import known_value
@@ -90,6 +91,22 @@ def _evaluate(
     return PredictorLogps()(data, coefficients[chosen], offsets[chosen], choices)
 
 
+def _once_for_equal_rows(
+    utilities: Predictor, choices: TensorVariable, chosen: TensorVariable
+) -> TensorVariable:
+    """Evaluate a logit. Surveys and shops put the same options before many people."""
+    data = utilities.data
+    if isinstance(data, Constant) and isinstance(choices, Constant) and data.data.size:
+        cells = np.vstack([*data.data, choices.data]).T.copy()
+        rows = cells.view(f"V{cells[0].nbytes}").ravel()
+        _, firsts, places = np.unique(rows, return_index=True, return_inverse=True)
+        if len(firsts) < 0.7 * len(rows):
+            distinct = utilities._replace(data=laid_out(data[..., firsts]))
+            logps = _evaluate(distinct, laid_out(choices[:, firsts]), chosen)
+            return LookUp()(logps, pt.constant(places[None]))
+    return _evaluate(utilities, choices, chosen)
+
+
 def _utilities(batch: TensorVariable) -> TensorVariable | None:
     op, p = batch.owner.op, batch.owner.inputs[-1]
     if has_density_of(op, CategoricalRV):
@@ -112,7 +129,7 @@ def logit_logps(
         return None
     shape = resolve_shapes([value.shape[0], batch.shape[-1], logits.shape[2]])
     choices = laid_out(value[None].astype("float64"))
-    return add_by_group(_evaluate(Predictor.of(terms, shape), choices, chosen), groups)
+    return add_by_group(_once_for_equal_rows(Predictor.of(terms, shape), choices, chosen), groups)
 
 
 def _offsets_as_data(predictor: Predictor, counted: TensorVariable) -> Predictor:

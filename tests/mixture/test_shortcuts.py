@@ -119,6 +119,15 @@ def test_linear_utilities_reach_the_kernel_however_they_are_written(form, in_con
     np.testing.assert_allclose(value_and_gradient(model, point), expected, 1e-6, 1e-6)
 
 
+def test_equal_rows_are_evaluated_once():
+    rows, a = np.arange(120) % 40, pt.vector(shape=(3,))
+    logits, y = X[rows, None, :, 0] * a[:, None], np.r_[CHOICES, CHOICES, CHOICES[::-1]]
+    logp = pm.logp(ps.SparseMixture.dist(W, pm.Categorical.dist(logit_p=logits)), y)
+    assert LookUp in kinds(logp)
+    expected = special.log_softmax(evaluate(logits, {a: [1, 2, -1]}), -1)[np.arange(120), :, y]
+    np.testing.assert_allclose(evaluate(logp, {a: [1, 2, -1]}), direct_sum(W, expected))
+
+
 @pytest.mark.parametrize(
     ("family", "logpmf"),
     [
