@@ -41,7 +41,6 @@ def main():
     parser.add_argument("--tune", type=int, default=400)
     parser.add_argument("--chains", type=int, default=4)
     options = parser.parse_args()
-    priors = PRIORS | {"SparseWeights": lambda: ps.SparseWeights("w", dims="component")}
 
     print_header(
         "N", "Prior", "ESS", "ESS, pm.Mixture", "Seconds", "Seconds, pm.Mixture",
@@ -57,7 +56,7 @@ def main():
                 f"{stock[1]:.2f}", f"{ess:.1f}x", f"{gradients:.1f}x",
             )  # fmt: skip
 
-        for name, weights in priors.items():
+        for name, weights in PRIORS.items():
             models = (build_model(data, weights, mixture=m) for m in (ps.SparseMixture, pm.Mixture))
             results.append([measure(model, options) for model in models])
             report(name, *results[-1])

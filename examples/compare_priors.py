@@ -1,8 +1,10 @@
-"""Fit five components to three clusters, under three priors on the weights.
+"""Fit five components to three clusters, under four priors on the weights.
 
 A Dirichlet leaves weight on clusters that do not exist, stick-breaking leaves less, and sparsemax
-switches them off. The simulated data and the priors follow a post on the Turing.jl blog; the
-penguins were measured by Gorman, Williams and Fraser (2014) at Palmer Station.
+switches them off. These three priors and the simulated data follow a post on the Turing.jl blog.
+The fourth, SparseWeights, switches components off under a stated prior on their number, and is the
+one that we recommend. The penguins were measured by Gorman, Williams and Fraser (2014) at Palmer
+Station.
 """
 
 import argparse
@@ -52,7 +54,16 @@ def sparsemax():
     return pm.Deterministic("w", ps.sparsemax(logits / temperature), dims="component")
 
 
-PRIORS = {"Dirichlet": dirichlet, "stick-breaking": stick_breaking, "sparsemax": sparsemax}
+def sparse_weights():
+    return ps.SparseWeights("w", dims="component")
+
+
+PRIORS = {
+    "Dirichlet": dirichlet,
+    "stick-breaking": stick_breaking,
+    "sparsemax": sparsemax,
+    "SparseWeights": sparse_weights,
+}
 
 
 def unit_covariance():

@@ -3,11 +3,11 @@
 The manual's page on `SparseWeights` derives the formulas. In short, rank the first K coordinates
 from high to low, and lift them all so that the smallest allowed count is above zero. Then:
 
-- the *rung* is the number above zero, and the count is the largest allowed one that it reaches;
-- each of those has the mass `exp(z) - 1`, and the weights share out what the largest masses have
-  over the next;
-- each of the rest waits below the one before it, with a hazard that starts where it makes the
-  density continuous and tends to one.
+- the count is the largest that the prior allows, up to the number of positive coordinates;
+- each positive coordinate z has the mass `exp(z) - 1`. The weights are in proportion to the excess
+  of the `count` largest masses over the next largest, which is zero if there is none;
+- each negative coordinate lies below the one before it by a waiting time. Its hazard starts at the
+  value that makes the density continuous at zero, and tends to one.
 
 A last coordinate is a rippled standard normal that only NUTS's choice of step size depends on.
 A `geometry` is the shape and rate of the total mass, and the height of the ripples.
@@ -33,12 +33,18 @@ def _log_face_density(count: int, size: int) -> float:
 
 
 @nonallocating
-def _build_ladder(
-    log_prior: np.ndarray, shape: float, rate: float, counts: np.ndarray, ladder: np.ndarray
+def _tabulate(
+    log_prior: np.ndarray,
+    shape: float,
+    rate: float,
+    counts: np.ndarray,
+    shares: np.ndarray,
+    hazards: np.ndarray,
 ) -> int:
-    """Fill in each rung's count, its share of that count's probability, and its starting hazard.
+    """Tabulate, for each number of positive coordinates from 1 to K, what follows from it.
 
-    Entry `j` is the rung with `j + 1` coordinates above zero. Returns the smallest allowed count.
+    That is the count, the share of that count's probability, and the starting hazard of the next
+    coordinate. Returns the smallest allowed count.
     """
     size = len(log_prior)
     following = size + 1
@@ -46,36 +52,25 @@ def _build_ladder(
         if log_prior[count - 1] == -np.inf:
             continue
         halves = 1.0
-        for rung in range(count, following):
-            counts[rung - 1] = count
-            if rung < size:
+        for positives in range(count, following):
+            counts[positives - 1] = count
+            if positives < size:
                 halves *= 0.5
-            ladder[0, rung - 1] = halves if following > size else 1.0 / (following - count)
-        for rung in range(count, min(following, size)):
-            odds = ladder[0, rung] / ladder[0, rung - 1] * rung * (rung + 1) * rate / (shape + rung)
-            if rung + 1 == following:
-                odds *= math.exp(log_prior[rung] - log_prior[count - 1])
-            ladder[1, rung - 1] = min(max(odds / (size - rung), MIN_HAZARD), MAX_HAZARD)
+            shares[positives - 1] = halves if following > size else 1.0 / (following - count)
+        for positives in range(count, min(following, size)):
+            odds = (
+                shares[positives]
+                / shares[positives - 1]
+                * positives
+                * (positives + 1)
+                * rate
+                / (shape + positives)
+            )
+            if positives + 1 == following:
+                odds *= math.exp(log_prior[positives] - log_prior[count - 1])
+            hazards[positives - 1] = min(max(odds / (size - positives), MIN_HAZARD), MAX_HAZARD)
         following = count
     return following
-
-
-@nonallocating
-def _rank(u: np.ndarray, order: np.ndarray) -> None:
-    """Shell-sort the first `len(order)` positions of `u` into `order`, highest first."""
-    for k in range(len(order)):
-        order[k] = k
-    gap = 1
-    while gap < len(order) // 9:
-        gap = 3 * gap + 1
-    while gap > 0:
-        for i in range(gap, len(order)):
-            moving, j = order[i], i
-            while j >= gap and u[order[j - gap]] < u[moving]:
-                order[j] = order[j - gap]
-                j -= gap
-            order[j] = moving
-        gap //= 3
 
 
 @kernel
@@ -95,13 +90,13 @@ def _unfold(
         raise ValueError("SparseWeights got gradients of the wrong shape")
     first = np.zeros((rows, size + 1 if pull_back else size))
     second = np.zeros((rows, size if pull_back else 2))
-    integers, scratch = np.empty((2, size), np.int64), np.empty((4, size))
-    order, counts, z, mass = integers[0], integers[1], scratch[2], scratch[3]
+    counts, z, mass = np.empty(size, np.int64), np.empty(size), np.empty(size)
+    shares, hazards = np.empty(size), np.empty(size)
 
     for row in range(rows):
         u, shape, rate = coordinates[row], geometries[row, 0], geometries[row, 1]
         ripple, phase = geometries[row, 2], RIPPLE_FREQUENCY * u[size]
-        least = _build_ladder(log_priors[row], shape, rate, counts, scratch)
+        least = _tabulate(log_priors[row], shape, rate, counts, shares, hazards)
         valid = least <= size
         for k in range(size):
             valid &= math.isfinite(u[k])
@@ -109,20 +104,20 @@ def _unfold(
             first[row], second[row] = np.nan, np.nan
             continue
 
-        _rank(u, order)
+        order = np.argsort(u[:size])[::-1]
         pivot = u[order[least - 1]]
-        lifted_pivot, rung = max(pivot, 0.0) + math.log1p(math.exp(-abs(pivot))), least
+        lifted_pivot, positives = max(pivot, 0.0) + math.log1p(math.exp(-abs(pivot))), least
         for j in range(size):
             z[j] = (u[order[j]] - pivot) + lifted_pivot
             if j >= least and z[j] > 0:
-                rung = j + 1
-        count = counts[rung - 1]
+                positives = j + 1
+        count = counts[positives - 1]
         total, total_height = 0.0, 0.0
-        for j in range(rung):
+        for j in range(positives):
             mass[j] = math.expm1(z[j])
             total += mass[j]
             total_height += z[j]
-        threshold, excess = mass[count] if count < rung else 0.0, 0.0
+        threshold, excess = mass[count] if count < positives else 0.0, 0.0
         for j in range(count):
             excess += mass[j] - threshold
 
@@ -132,20 +127,20 @@ def _unfold(
             face = _log_face_density(count, size)
             second[row, 0] = log_priors[row, count - 1] + face - math.lgamma(size + 1.0)
             log_jacobian = (
-                math.log(scratch[0, rung - 1] * (1 + ripple * math.cos(phase)))
-                + (_log_face_density(rung, size) - face if count < rung else 0.0)
+                math.log(shares[positives - 1] * (1 + ripple * math.cos(phase)))
+                + (_log_face_density(positives, size) - face if count < positives else 0.0)
                 + shape * math.log(rate * total)
-                + rung * math.log(rate)
+                + positives * math.log(rate)
                 - rate * total
-                - math.lgamma(shape + rung)
-                - math.lgamma(size - rung + 1.0)
+                - math.lgamma(shape + positives)
+                - math.lgamma(size - positives + 1.0)
                 + total_height
                 - (lifted_pivot - pivot)
                 - 0.5 * (u[size] ** 2 + math.log(2 * math.pi))
             )
             above, decay_above = 0.0, 1.0
-            for j in range(rung, size):
-                start, waiting, decay = scratch[1, j - 1], size - j, math.exp(z[j])
+            for j in range(positives, size):
+                start, waiting, decay = hazards[j - 1], size - j, math.exp(z[j])
                 here, before = start + (1 - start) * decay, start + (1 - start) * decay_above
                 log_jacobian += math.log(waiting * start / here)
                 log_jacobian -= waiting * (above - z[j] + math.log(here / before))
@@ -158,7 +153,7 @@ def _unfold(
         average, d_threshold = 0.0, 0.0
         for j in range(count):
             average += d_weights[row, order[j]] * (mass[j] - threshold) / excess
-        for j in range(rung):
+        for j in range(positives):
             d_mass = seed * (shape / total - rate)
             if j < count:
                 d_excess = (d_weights[row, order[j]] - average) / excess
@@ -167,12 +162,12 @@ def _unfold(
                 d_mass += d_threshold
             d_u[order[j]] = d_mass * (1 + mass[j]) + seed
         decay_above = 1.0
-        for j in range(rung, size):
-            start, waiting, decay = scratch[1, j - 1], size - j, math.exp(z[j])
+        for j in range(positives, size):
+            start, waiting, decay = hazards[j - 1], size - j, math.exp(z[j])
             here = (waiting + 1) * start / (start + (1 - start) * decay)
             before = waiting * start / (start + (1 - start) * decay_above)
             d_u[order[j]] = seed * (here - 1)
-            if j > rung:
+            if j > positives:
                 d_u[order[j - 1]] -= seed * before
             if MIN_HAZARD < start < MAX_HAZARD:
                 d_log_start = seed * (1 - here * (1 - decay) + before * (1 - decay_above))
@@ -255,23 +250,23 @@ def _draw_row(
     z: np.ndarray,
 ) -> None:
     size = len(weights)
-    gaps, extras, keys = variates[:size], variates[size : 2 * size], variates[2 * size :]
+    gaps, extras, keys = variates[:size], variates[size : 2 * size], variates[2 * size : -2]
     uniform, gamma = math.exp(-variates[-2]), variates[-1]
-    counts, order, ladder = np.zeros(size, np.int64), np.empty(size, np.int64), np.empty((2, size))
-    least = _build_ladder(log_prior, geometry[0], geometry[1], counts, ladder)
+    counts, shares, hazards = np.zeros(size, np.int64), np.empty(size), np.empty(size)
+    least = _tabulate(log_prior, geometry[0], geometry[1], counts, shares, hazards)
     count = 0
     for k in range(size):
         count += weights[k] > 0
     if count == 0 or counts[count - 1] != count:
         raise ValueError("the number of nonzero weights has no prior probability")
 
-    rung, remainder = count, uniform - ladder[0, count - 1]
-    while remainder > 0 and rung < size and counts[rung] == count:
-        remainder -= ladder[0, rung]
-        rung += 1
+    positives, remainder = count, uniform - shares[count - 1]
+    while remainder > 0 and positives < size and counts[positives] == count:
+        remainder -= shares[positives]
+        positives += 1
     # The j-th gap between ranked masses is an exponential over j, up to their common scale.
     excess, threshold, unscaled = 0.0, 0.0, 0.0
-    for j in range(rung):
+    for j in range(positives):
         gamma += extras[j]
         unscaled += gaps[j]
         if j < count:
@@ -281,22 +276,19 @@ def _draw_row(
     scale = gamma / geometry[1] / unscaled
 
     j, mass, height = count, threshold, 0.0
-    _rank(keys, order)  # a shuffle
-    for place in range(size):
-        k = order[place]
+    for k in np.argsort(keys):  # a shuffle
         if weights[k] > 0:
             z[k] = math.log1p(scale * (threshold + weights[k] * excess))
             continue
-        if j < rung:
+        if j < positives:
             z[k] = math.log1p(scale * mass)
             mass -= gaps[j] / (j + 1)
         else:
-            start, growth = ladder[1, j - 1], math.expm1(gaps[j] / (size - j))
+            start, growth = hazards[j - 1], math.expm1(gaps[j] / (size - j))
             height -= math.log1p(growth * (1 + (1 - start) * math.exp(height) / start))
             z[k] = height
         j += 1
 
-    _rank(z, order)
-    lift = -math.log(-math.expm1(-z[order[least - 1]]))
+    lift = -math.log(-math.expm1(-z[np.argsort(z)[size - least]]))
     for k in range(size):
         z[k] -= lift

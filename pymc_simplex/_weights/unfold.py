@@ -37,31 +37,31 @@ def log_face_density(count: TensorVariable, size: int) -> TensorVariable:
     return pt.gammaln(count) - log_faces
 
 
-def _ladder(
+def _tabulate(
     log_prior: TensorVariable, shape: TensorVariable, rate: TensorVariable
 ) -> tuple[TensorVariable, TensorVariable, TensorVariable]:
-    """Return each rung's count, its log share of that count, and its starting hazard."""
+    """Return the count, log share and starting hazard for each number of positive coordinates."""
     size = log_prior.type.shape[-1]
-    rungs = np.arange(1, size + 1)
+    numbers = np.arange(1, size + 1)
     allowed = log_prior > -np.inf
     reached = allowed.astype("int64").cumsum(-1)
-    ascending = pt.sort(pt.where(allowed, rungs, size + 1))
+    ascending = pt.sort(pt.where(allowed, numbers, size + 1))
     counts = _pick(ascending, pt.maximum(reached - 1, 0))
     following = pt.where(reached < size, _pick(ascending, pt.minimum(reached, size - 1)), size + 1)
     log_shares = -pt.where(
         following > size,
-        np.log(2) * pt.minimum(rungs - counts + 1, size - counts),
+        np.log(2) * pt.minimum(numbers - counts + 1, size - counts),
         pt.log(pt.maximum(following - counts, 1)),
     )
     levels = (
         _pick(log_prior, counts - 1)
         + log_shares
-        + pt.gammaln(rungs)
-        + pt.gammaln(rungs + 1)
-        + rungs * pt.log(rate)
-        - pt.gammaln(shape + rungs)
+        + pt.gammaln(numbers)
+        + pt.gammaln(numbers + 1)
+        + numbers * pt.log(rate)
+        - pt.gammaln(shape + numbers)
     )
-    log_hazards = levels[..., 1:] - levels[..., :-1] - np.log(size - rungs[:-1])
+    log_hazards = levels[..., 1:] - levels[..., :-1] - np.log(size - numbers[:-1])
     return counts, log_shares, pt.exp(pt.clip(log_hazards, np.log(MIN_HAZARD), np.log(MAX_HAZARD)))
 
 
@@ -89,39 +89,39 @@ class Unfold(RowOp):
         ranks = np.arange(1, size + 1)
         u, last = coordinates[..., :size], coordinates[..., size:]
         shape, rate, ripple = (geometry[..., i : i + 1] for i in range(3))
-        counts, log_shares, starts = _ladder(log_prior, shape, rate)
+        counts, log_shares, starts = _tabulate(log_prior, shape, rate)
 
         least = counts[..., :1]
         ordered = _pick(u, pt.argsort(-u))
         pivot = _pick(ordered, least - 1)
         z = (ordered - pivot) + pt.softplus(pivot)
-        rung = pt.maximum((z > 0).sum(-1, keepdims=True), least)
-        count = _pick(counts, rung - 1)
+        positives = pt.maximum((z > 0).sum(-1, keepdims=True), least)
+        count = _pick(counts, positives - 1)
 
         lifted = (u - pivot) + pt.softplus(pivot)
         mass = pt.expm1(pt.where(lifted <= 0, 0, lifted))
         total = mass.sum(-1, keepdims=True)
-        threshold = pt.where(count < rung, _pick(z, pt.minimum(count, size - 1)), 0)
+        threshold = pt.where(count < positives, _pick(z, pt.minimum(count, size - 1)), 0)
         off = u < _pick(ordered, count - 1)
         excess = pt.where(off, 0, mass - pt.expm1(threshold))
 
-        height = pt.where(ranks > rung, z, 0)
+        height = pt.where(ranks > positives, z, 0)
         above, below, waiting = height[..., :-1], height[..., 1:], size - ranks[:-1]
         here, before = (starts + (1 - starts) * pt.exp(level) for level in (below, above))
         waits = pt.log(waiting * starts / here) - waiting * (above - below + pt.log(here / before))
 
         face = log_face_density(count, size)
         log_jacobian = (
-            _pick(log_shares, rung - 1)
-            + (log_face_density(rung, size) - face)
+            _pick(log_shares, positives - 1)
+            + (log_face_density(positives, size) - face)
             + shape * pt.log(rate * total)
-            + rung * pt.log(rate)
+            + positives * pt.log(rate)
             - rate * total
-            - pt.gammaln(shape + rung)
-            - pt.gammaln(size - rung + 1)
-            + pt.where(ranks > rung, 0, z).sum(-1, keepdims=True)
+            - pt.gammaln(shape + positives)
+            - pt.gammaln(size - positives + 1)
+            + pt.where(ranks > positives, 0, z).sum(-1, keepdims=True)
             - pt.softplus(-pivot)
-            + pt.where(ranks[1:] > rung, waits, 0).sum(-1, keepdims=True)
+            + pt.where(ranks[1:] > positives, waits, 0).sum(-1, keepdims=True)
             + pt.log1p(ripple * pt.cos(RIPPLE_FREQUENCY * last))
             - 0.5 * (last**2 + np.log(2 * np.pi))
         )
@@ -153,4 +153,4 @@ class UnfoldPullback(RowOp):
     kernel = staticmethod(kernels.unfold_pullback)
 
     def definition(self, *inputs: TensorVariable) -> list[TensorVariable]:
-        return KernelOp.pullback(Unfold(), inputs[:3], (), inputs[3:])[:2]
+        return KernelOp.pullback(Unfold(), inputs[:3], Unfold()(*inputs[:3]), inputs[3:])[:2]

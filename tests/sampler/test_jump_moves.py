@@ -182,6 +182,14 @@ def test_weights_with_nothing_else_in_the_model(prior):
     assert counts == set(np.flatnonzero(prior) + 1)
 
 
+def test_the_kernel_returns_from_weights_that_are_not_numbers(step):
+    chain = jumps.Jumps(step._target, step._positions, 200, 0, np.random.default_rng(0))
+    x = np.full(step._target.length, np.nan)
+    chain.begin_draw(x, {})
+    chain.attempt(x)
+    assert np.isnan(x).all()
+
+
 def test_bad_arguments_are_named():
     with pm.Model():
         w, rows = ps.SparseWeights("w", shape=3), ps.SparseWeights("rows", shape=(2, 3))

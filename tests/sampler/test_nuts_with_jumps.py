@@ -160,3 +160,18 @@ def test_bad_options_are_named(model, options, message):
 def test_the_weights_must_be_among_the_variables(model):
     with pytest.raises(ValueError, match=r"vector of SparseWeights; got \['rate'\]"):
         NutsWithJumps([model["rate"]], model=model)
+
+
+@pytest.mark.slow
+def test_chains_agree_on_overlapping_components_under_vague_priors():
+    rng = np.random.default_rng(0)
+    y = rng.choice([-20, 0, 3, 30], 200) + rng.standard_t(4, 200)
+    with pm.Model():
+        w = ps.SparseWeights("w", shape=8)
+        mu, sigma = pm.Normal("mu", 0, 100, shape=8), pm.LogNormal("sigma", 0, 1, shape=8)
+        ps.SparseMixture("y", w, pm.StudentT.dist(4, mu=mu, sigma=sigma), observed=y)
+        idata = pm.sample(chains=4, **QUIETLY)
+    counts = (idata.posterior["w"].values > 0).sum(-1).astype(float)
+    assert az.rhat(counts) <= 1.02
+    assert az.ess(counts) >= 400
+    assert idata.sample_stats["diverging"].mean() < 0.01

@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
-from pymc_simplex._sampler.jump_moves.kernels.leapfrog import ANCHOR_SCALE, Dynamics
+from pymc_simplex._sampler.jump_moves.kernels.leapfrog import Dynamics
 from pymc_simplex._sampler.jump_moves.kernels.trajectory import Transition, transition
 from pymc_simplex._sampler.jump_moves.target import Target
 
+_ANCHOR_SCALE = 0.5
 # A component with fewer observations than this may drift through its prior without ever turning.
 _FEWEST_WATCHED = 3.0
 _EARLY_DRAWS, _EARLY_DEPTH = 100, 6
@@ -21,7 +22,7 @@ class FixedCountNuts:
 
         prior + information * (w + 1 / n)    for the parameters of a component that is on,
         prior                                for those of one that is off,
-        n w + 1 / ANCHOR_SCALE^2             for the log of the weight,
+        n w + 1 / (anchor scale)^2           for the log of the weight,
 
     and a constant for every other coordinate. All of these numbers, n too, are learned in tuning.
     """
@@ -48,18 +49,18 @@ class FixedCountNuts:
         size, n, rng = self._target.size, self._observations, self._rng
         on, position = x[:size] > 0, x.copy()
         position[:size] = np.log(x[:size] + ~on) + rng.standard_normal() / math.sqrt(n)
-        anchors = position[:size] + ANCHOR_SCALE * rng.standard_normal(size)
+        anchors = position[:size] + _ANCHOR_SCALE * rng.standard_normal(size)
         rough = np.exp(anchors) * on
         rough /= rough.sum()
 
         precisions = self._precisions.copy()
-        precisions[:size] = n * rough + ANCHOR_SCALE**-2
+        precisions[:size] = n * rough + _ANCHOR_SCALE**-2
         precisions[self._positions] = self._prior + (rough + on / n)[:, None] * self._information
         self._is_moving[:size] = on
         scales, watched = self._is_moving / np.sqrt(precisions), np.ones(len(x))
         watched[self._positions[on & (rough < min(_FEWEST_WATCHED / n, rough.max()))]] = 0
 
-        dynamics = Dynamics(self._target.gradient.address, scales, anchors, n, x)
+        dynamics = Dynamics(self._target.gradient.address, scales, anchors, _ANCHOR_SCALE, n, x)
         # A step of one size could keep time with the oscillations, and miss the turn.
         step_size, changes = self.step_size * rng.uniform(0.8, 1.2), np.zeros((2, len(x)))
         is_early = tune and self._tuned_draws < _EARLY_DRAWS

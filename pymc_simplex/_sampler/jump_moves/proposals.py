@@ -12,7 +12,7 @@ _MEMORY = 128
 _FIT_EVERY = 12
 _BLIND_SPLITS = 6
 # Measuring a component costs a few evaluations for each parameter, so large ones are measured less.
-_PARAMETERS_PER_DRAW = 8
+_PARAMETERS_PER_DRAW = 2
 
 
 class ProposalLearner:
@@ -57,8 +57,8 @@ class ProposalLearner:
         row, merged = self._positions[heavy], x.copy()
         merged[heavy], merged[light] = x[light] + x[heavy], 0
         merged[row] = mean = x[row] + share * gap[:, 0]
-        for _ in range(3):
-            widths = self._climb(merged, heavy)
+        self._climb(merged, heavy)
+        widths = self._climb(merged, heavy)
         # A second component has to gain about this much to pay for its parameters.
         price = np.sum(1 + np.log(np.maximum(self._spread / widths, 1)))
         if self._target.logp(x)[1] - self._target.logp(merged)[1] < price + 15:

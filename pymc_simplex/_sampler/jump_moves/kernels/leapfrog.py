@@ -16,7 +16,6 @@ import numpy as np
 from pymc_simplex._compile.jit import subroutine
 from pymc_simplex._sampler.jump_moves.kernels.calls import call
 
-ANCHOR_SCALE = 0.5
 _MOST_ERROR = 1.0
 _MOST_HALVINGS = 7
 
@@ -30,8 +29,8 @@ class Dynamics(NamedTuple):
         The address of the function that returns the log probability followed by its gradient.
     scales
         The scale of each coordinate. It is zero for those that are held, and for weights of zero.
-    anchors
-        A noisy copy of each log mass.
+    anchors, anchor_scale
+        A noisy copy of each log mass, and the standard deviation of the noise.
     total_precision
         The precision of the log of the total mass.
     x
@@ -41,6 +40,7 @@ class Dynamics(NamedTuple):
     gradient: int
     scales: np.ndarray
     anchors: np.ndarray
+    anchor_scale: float
     total_precision: float
     x: np.ndarray
 
@@ -96,7 +96,7 @@ def write_vector(dynamics: Dynamics, position: np.ndarray) -> float:
 @subroutine
 def evaluate(dynamics: Dynamics, phase: Phase) -> None:
     """Fill in the log density and its gradient at the phase's position."""
-    address, scales, anchors, total_precision, x = dynamics
+    address, scales, anchors, anchor_scale, total_precision, x = dynamics
     position, _, gradient, log_density = phase
     log_total = math.log(write_vector(dynamics, position))
     values = call(address, x)
@@ -106,11 +106,11 @@ def evaluate(dynamics: Dynamics, phase: Phase) -> None:
     logp, common = values[0] - 0.5 * total_precision * log_total**2, total_precision * log_total
     for k in range(len(anchors)):
         if scales[k] > 0:
-            logp += math.log(x[k]) - 0.5 * ((position[k] - anchors[k]) / ANCHOR_SCALE) ** 2
+            logp += math.log(x[k]) - 0.5 * ((position[k] - anchors[k]) / anchor_scale) ** 2
             common += 1 + x[k] * gradient[k]
     for k in range(len(anchors)):
         if scales[k] > 0:
-            pull = (anchors[k] - position[k]) / ANCHOR_SCALE**2
+            pull = (anchors[k] - position[k]) / anchor_scale**2
             gradient[k] = 1 + x[k] * (gradient[k] - common) + pull
     log_density[0] = logp
 

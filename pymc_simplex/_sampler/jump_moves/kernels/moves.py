@@ -74,20 +74,28 @@ def _count(weights: np.ndarray) -> int:
 
 
 @subroutine
-def _pick_label(weights: np.ndarray, on: np.bool_, rng: np.random.Generator) -> int:
-    """Draw one of the components that are on, or one of those that are off. There must be one."""
-    while True:
-        k = pick(len(weights), rng)
-        if (weights[k] > 0) == on:
+def _nth_label(weights: np.ndarray, on: np.bool_, n: int) -> int:
+    """Find the nth of the components that are on, or of those that are off, counting from zero."""
+    for k in range(len(weights)):
+        n -= (weights[k] > 0) == on
+        if n < 0:
             return k
+    return 0
+
+
+@subroutine
+def _pick_label(weights: np.ndarray, on: np.bool_, rng: np.random.Generator) -> int:
+    """Draw one of the components that are on, or one of those that are off."""
+    count = _count(weights)
+    return _nth_label(weights, on, pick(count if on else len(weights) - count, rng))
 
 
 @subroutine
 def _pick_pair(weights: np.ndarray, rng: np.random.Generator) -> tuple[int, int]:
-    """Draw two components that are on, and return the heavier first. There must be two."""
-    first = second = _pick_label(weights, np.True_, rng)
-    while second == first:
-        second = _pick_label(weights, np.True_, rng)
+    """Draw two components that are on, and return the heavier first."""
+    count = _count(weights)
+    i, j = pick(count, rng), pick(count - 1, rng)
+    first, second = _nth_label(weights, np.True_, i), _nth_label(weights, np.True_, j + (j >= i))
     return (first, second) if weights[first] >= weights[second] else (second, first)
 
 
@@ -137,7 +145,7 @@ def _death(state: State, proposals: Proposals, rng: np.random.Generator) -> floa
     """Turn off a component, and share its weight among all the others."""
     weights, parameters = state
     count, size = _count(weights), len(weights)
-    if count == 1:
+    if count < 2:
         return -np.inf
     gone, logit, rest = _pick_label(weights, np.True_, rng), np.empty(1), 0.0
     share, weights[gone] = weights[gone], 0.0
@@ -233,7 +241,7 @@ def _merge(state: State, proposals: Proposals, rng: np.random.Generator) -> floa
     """Join two components under the label of the heavier."""
     weights, parameters = state
     count, size = _count(weights), len(weights)
-    if count == 1:
+    if count < 2:
         return -np.inf
     kept, gone = _pick_pair(weights, rng)
     heavier, lighter = parameters[kept], parameters[gone]
@@ -266,7 +274,7 @@ def _swap(weights: np.ndarray, rng: np.random.Generator) -> float:
 @subroutine
 def _transfer(weights: np.ndarray, rng: np.random.Generator) -> float:
     """Move weight between two components, by a random walk on the log of their ratio."""
-    if _count(weights) == 1:
+    if _count(weights) < 2:
         return -np.inf
     first, second = _pick_pair(weights, rng)
     weight, before = weights[first] + weights[second], math.log(weights[first] / weights[second])
@@ -331,7 +339,9 @@ def jump(
         _read(x, positions, state)
         log_ratio = _propose(move, state, proposals, rng)
         # The reverse move passes through the same forbidden counts, so the ratios multiply.
-        while move <= MERGE and log_ratio > -np.inf and not allowed[_count(state.weights) - 1]:
+        for _ in range(len(allowed)):
+            if move > MERGE or log_ratio == -np.inf or allowed[_count(state.weights) - 1]:
+                break
             log_ratio += _propose(move, state, proposals, rng)
         if not math.isfinite(log_ratio):
             continue

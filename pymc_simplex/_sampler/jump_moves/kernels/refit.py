@@ -72,7 +72,7 @@ def refit(
                 if x[k] > 0:
                     labels[k], labels[count] = labels[count], k
                     count += 1
-            if count > MOST_REFITTED:
+            if not 0 < count <= MOST_REFITTED:
                 return
             back = _factor(curvature, labels[:count], lower, centre)
             back -= 0.5 * _squared_distance(x, labels[:count], lower, centre)
