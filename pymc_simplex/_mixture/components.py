@@ -122,7 +122,7 @@ def _chosen_races(components: Components, chosen: TensorVariable) -> TensorVaria
     for each, core_ndim in zip(draws.op.dist_params(draws), draws.op.ndims_params, strict=True):
         if not all(each.type.broadcastable[: -max(core_ndim, 1)]):
             return None
-    fewer = logits[..., chosen, :]
+    fewer = pt.atleast_Nd(logits, n=node.inputs[1].ndim)[..., chosen, :]
     size = tuple(fewer.shape)[:-1]
     return node.op.rv_op(fewer, node.inputs[1], size=size, noise=noise, **node.op.settings)
 

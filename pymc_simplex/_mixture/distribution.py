@@ -185,15 +185,16 @@ def _mixture_logp(
     family = (items_of(components) or components)[0].owner.op
     value = _broadcast_to_size(counted_rows(family, before_casting(value)), components)
     gate = _linear_gate(w) if groups is not None or value.ndim == op.ndim_supp + 1 else None
-    match gaussian_parameters(components):
-        case (mean, cov) if (
-            (mean.ndim, cov.ndim) == (2, 3) and groups is None and (op.ndim_supp or not gate)
-        ):
-            if mean.type.broadcastable[0]:
-                mean = pt.repeat(mean, w.shape[-1], axis=0)
-            return fused_logp(with_feature_axis(components, value), w, mean, cov)
+    moments = gaussian_parameters(components) if groups is None else None
+    is_shared = moments and [each.ndim for each in moments] == [2, 3]
+    # The Gaussian kernel needs the weights themselves, which is worth it only for vectors.
+    if moments and is_shared and (op.ndim_supp or not gate):
+        mean, cov = moments
+        if mean.type.broadcastable[0]:
+            mean = pt.repeat(mean, w.shape[-1], axis=0)
+        return fused_logp(with_feature_axis(components, value), w, mean, cov)
     if gate:
-        on = SwitchedOn()(_one_for_each(-np.inf < gate.offsets.T, components))
+        on = SwitchedOn()(_one_for_each(pt.neq(gate.offsets.T, -np.inf), components))
         logp = mix_by_logits(gate.lines(on), unit_logps(components, value, groups, on))
         return refuse_new_gaps(logp, value)
     on = SwitchedOn()(_one_for_each(w, components))

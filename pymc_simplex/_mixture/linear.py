@@ -106,14 +106,10 @@ def _as_sum_of_products(x: TensorVariable) -> TensorVariable | None:
 def _terms_of_product(
     factors: Sequence[TensorVariable], row: int | None, component: int | None
 ) -> list[Term] | None:
-    on_data, on_coefficients, others = [], [], []
-    for factor in factors:
-        if not _varies(factor, row):
-            on_coefficients.append(factor)
-        else:
-            (on_data if is_data(factor) and not _varies(factor, component) else others).append(
-                factor
-            )
+    on_coefficients = [each for each in factors if not _varies(each, row)]
+    by_row = [each for each in factors if _varies(each, row)]
+    on_data = [each for each in by_row if is_data(each) and not _varies(each, component)]
+    others = [each for each in by_row if each not in on_data]
     if others[1:]:
         return None
     one = _one(factors[0].ndim + 1)

@@ -123,7 +123,7 @@ def outweighed(
     if taken is None:
         return None
     if not components[1:]:
-        if masks[0].type.broadcastable[-ndim_supp - 1]:
+        if masks[0] is None or masks[0].type.broadcastable[-ndim_supp - 1]:
             return None
         taken = taken.any(-ndim_supp - 1, keepdims=True)
     return [taken if mask is None else taken & ~mask for mask in masks]

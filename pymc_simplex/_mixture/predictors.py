@@ -197,7 +197,7 @@ def normal_logps(
     if mean.ndim != 3 or not sigma.type.broadcastable[0]:
         return None
     # Subtracting any centre first keeps the digits of data that lies far from the origin.
-    known = np.ma.masked_invalid(known_value(value))
+    known = np.ma.masked_invalid(np.asarray(known_value(value)))
     centres = np.ma.filled(known.mean(0 if known.shape[0] > 1 else None), 0).astype("float64")
     if not (terms := linear_terms((value - centres)[:, None] + (centres - mean), 0, 1)):
         return None

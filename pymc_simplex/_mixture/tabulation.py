@@ -6,6 +6,7 @@ of twenty answers needs only two or three lookups.
 """
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pymc as pm
@@ -29,15 +30,14 @@ _MOST_LEVELS = 256
 _IMPOSSIBLE = -1e250
 
 
-def _n_options(items: TensorVariable) -> int | None:
-    """Return how many levels a family has for certain, counted from zero."""
-    op = items.owner.op
-    if isinstance(op, pm.Categorical):
-        return items.owner.inputs[2].type.shape[-1]
-    return 2 if isinstance(op, pm.Bernoulli) else None
+class Levels(NamedTuple):
+    """Consecutive whole numbers. How many is a tensor if only the parameters' shape tells."""
+
+    first: int
+    number: int | TensorVariable
 
 
-def levels_of(items: TensorVariable, cells: TensorVariable) -> range | None:
+def levels_of(items: TensorVariable, cells: TensorVariable) -> Levels | None:
     """Return the levels to tabulate for a batch of components, or None if no table would serve.
 
     `cells` are the rows, with a last axis of items if the batch has one.
@@ -50,15 +50,19 @@ def levels_of(items: TensorVariable, cells: TensorVariable) -> range | None:
             return None
     if marginalises_gaps(op):
         return None
-    if count := _n_options(items):
-        return range(count)
-    if not isinstance(known := laid_out(cells), Constant) or np.isnan(known.data).all():
-        return None
-    lowest, highest = np.nanmin(known.data), np.nanmax(known.data)
-    return range(int(lowest), int(highest) + 1) if highest - lowest < _MOST_LEVELS else None
+    if isinstance(op, pm.Bernoulli):
+        return Levels(0, 2)
+    if isinstance(known := laid_out(cells), Constant) and not np.isnan(known.data).all():
+        lowest, highest = int(np.nanmin(known.data)), int(np.nanmax(known.data))
+        if highest - lowest < _MOST_LEVELS:
+            return Levels(lowest, highest - lowest + 1)
+    if isinstance(op, pm.Categorical):
+        p = items.owner.inputs[2]
+        return Levels(0, p.type.shape[-1] or p.shape[-1])
+    return None
 
 
-def log_masses(items: TensorVariable, own_ndim: int, levels: range) -> TensorVariable:
+def log_masses(items: TensorVariable, own_ndim: int, levels: Levels) -> TensorVariable:
     """Return (components, items, levels) for a batch whose last `own_ndim` axes are not rows."""
     node, shape = items.owner, resolve_shapes(tuple(items.shape)[-own_ndim:])
     parameters = [
@@ -66,9 +70,9 @@ def log_masses(items: TensorVariable, own_ndim: int, levels: range) -> TensorVar
         for each, core in zip(node.op.dist_params(node), node.op.ndims_params, strict=True)
     ]
     family = node.op.make_node(node.inputs[0], None, *parameters).default_output()
-    grid = pt.constant(np.reshape(levels, (-1, *[1] * own_ndim)), dtype="int64")
+    grid = pt.shape_padright(levels.first + pt.arange(levels.number, dtype="int64"), own_ndim)
     table = with_finite_gradient(partial(pm.logp, family), family, grid)
-    table = pt.moveaxis(pt.broadcast_to(table, (len(levels), *shape)), 0, -1)
+    table = pt.moveaxis(pt.broadcast_to(table, (levels.number, *shape)), 0, -1)
     return table if own_ndim == 2 else table[:, None]
 
 
@@ -79,53 +83,58 @@ def _columns_in_one_lookup(n_rows: int, n_columns: int, base: int) -> int:
 
 
 def _by_patterns(
-    table: TensorVariable, digits: TensorVariable, n_columns: int, base: int
+    table: TensorVariable, digits: TensorVariable, n_rows: int, base: int
 ) -> TensorVariable:
-    """Return each row's sum of `table[:, column * base + digit]`, whose last entry must be zero."""
-    width = _columns_in_one_lookup(known_length(digits.shape[0]) or 0, n_columns, base)
-    lookups, places = np.divmod(np.arange(n_columns), width)
-    n_lookups, n_patterns = lookups[-1] + 1, base**width
-    # Pattern `i` of a lookup has the digits of `i`. Columns past the last one read the zero.
+    """Return each row's sum of `table[:, column * base + digit]`."""
+    n_columns = digits.type.shape[1]
+    width = _columns_in_one_lookup(n_rows, n_columns, base)
+    n_lookups, n_patterns = -(-n_columns // width), base**width
+    table = pt.concatenate([table, pt.zeros((table.shape[0], 1))], axis=1)
+    # Pattern `i` of a lookup has the digits of `i`. Columns past the last one read the added zero.
     columns = np.arange(n_lookups * width).reshape(n_lookups, width).T[..., None]
     own_digits = np.arange(n_patterns) // base ** np.arange(width)[:, None, None] % base
     parts = np.where(columns < n_columns, columns * base + own_digits, n_columns * base)
     patterns = LookUp()(table, pt.constant(parts.reshape(width, -1)))
-    worth = np.where(lookups == np.arange(n_lookups)[:, None], float(base) ** places, 0)
-    codes = (worth @ digits.T).astype("int64") + n_patterns * np.arange(n_lookups)[:, None]
-    return LookUp()(patterns, laid_out(codes))
+    padded = pt.concatenate([digits, pt.zeros((digits.shape[0], -n_columns % width))], axis=1)
+    codes = padded.reshape((-1, width)) @ float(base) ** np.arange(width)
+    codes = codes.astype("int64").reshape((digits.shape[0], n_lookups))
+    return LookUp()(patterns, laid_out((codes + n_patterns * np.arange(n_lookups)).T))
+
+
+def _by_counts(
+    table: TensorVariable, entries: TensorVariable, codes: TensorVariable, count: TensorVariable
+) -> TensorVariable:
+    """Return each group's sum of `table[:, entry]`, from how often the group has each entry."""
+    n_entries = table.type.shape[1]
+    counts = Tally()(pt.ones((1, codes.shape[0])), entries * count + codes, n_entries * count)
+    logps = pt.maximum(table, _IMPOSSIBLE) @ laid_out(counts.reshape((n_entries, count)))
+    return pt.where(logps > _IMPOSSIBLE / 2, logps, -np.inf)
 
 
 def tabulated_logps(
-    table: TensorVariable, levels: range, cells: TensorVariable, groups: TensorVariable | None
+    table: TensorVariable, levels: Levels, cells: TensorVariable, groups: TensorVariable | None
 ) -> TensorVariable:
     """Return the units' log masses, from a table of `log_masses` and (rows, items) of data."""
-    n_columns = known_length(cells.shape[1])
-    cells = pt.specify_shape(cells, (None, n_columns)).astype("float64")
-    is_level = (cells >= levels.start) & (cells < levels.stop) & pt.eq(cells, pt.floor(cells))
-    digits, extra_levels = cells - levels.start, []
-    if (
-        not isinstance(all_known := laid_out((is_level | pt.isnan(cells)).all()), Constant)
-        or not all_known.data
-    ):
-        extra_levels.append(-np.inf)
-    digits = pt.where(is_level, digits, len(levels) if extra_levels else 0)
+    n_rows, n_columns = (known_length(length) or 0 for length in cells.shape)
+    cells = pt.specify_shape(cells, (None, n_columns)).astype("float64") - levels.first
+    is_level = (cells >= 0) & (cells < levels.number) & pt.eq(cells, pt.floor(cells))
+    # Impossible values and missing ones each get one more level, if the data can have any.
+    digits, extras = pt.where(is_level, cells, levels.number), []
+    all_possible = laid_out((is_level | pt.isnan(cells)).all())
+    if not (isinstance(all_possible, Constant) and all_possible.data.all()):
+        extras.append(-np.inf)
     if not is_complete(cells):
-        digits = pt.where(pt.isnan(cells), len(levels) + len(extra_levels), digits)
-        extra_levels.append(0.0)
-    base, n_components = len(levels) + len(extra_levels), table.shape[0]
-    table = pt.specify_shape(table, (None, n_columns, None))
-    extras = pt.broadcast_to(np.array(extra_levels), (n_components, n_columns, len(extra_levels)))
-    table = pt.concatenate([table, extras], axis=2).reshape((n_components, n_columns * base))
+        digits = pt.where(pt.isnan(cells), levels.number + len(extras), digits)
+        extras.append(0.0)
+    base, n_components = levels.number + len(extras), table.shape[0]
+    added = pt.broadcast_to(np.array(extras), (n_components, n_columns, len(extras)))
+    table = pt.concatenate([table, added], axis=2).reshape((n_components, n_columns * base))
+    entries = (digits + base * np.arange(n_columns)).astype("int64").T
 
+    if not isinstance(base, int):
+        return add_by_group(LookUp()(table, entries), groups)
     if groups is not None:
         codes, count = numbered(groups)
-        n_groups, n_rows = known_length(count), known_length(cells.shape[0])
-        if n_groups is not None and n_groups * base < 8 * n_rows:
-            # How often each group has each level in each column is all that matters of its rows.
-            entries = (digits + base * np.arange(n_columns)).astype("int64").T * count + codes
-            counts = Tally()(pt.ones((1, cells.shape[0])), entries, count * n_columns * base)
-            counts = laid_out(counts.reshape((n_columns * base, count)))
-            logps = pt.maximum(table, _IMPOSSIBLE) @ counts
-            return pt.where(logps > _IMPOSSIBLE / 2, logps, -np.inf)
-    table = pt.concatenate([table, pt.zeros((n_components, 1))], axis=1)
-    return add_by_group(_by_patterns(table, digits, n_columns, base), groups)
+        if (n_groups := known_length(count)) and n_groups * base < 8 * n_rows:
+            return _by_counts(table, entries, codes, count)
+    return add_by_group(_by_patterns(table, digits, n_rows, base), groups)

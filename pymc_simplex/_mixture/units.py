@@ -3,6 +3,7 @@
 `component_logps` serves any components. Here the common kinds of them take shorter ways.
 """
 
+import numpy as np
 import pytensor.tensor as pt
 from pymc.pytensorf import resolve_shapes
 from pytensor.tensor import TensorVariable
@@ -12,7 +13,7 @@ from pymc_simplex._mixture.groups import add_by_group
 from pymc_simplex._mixture.independent import IndependentRV
 from pymc_simplex._mixture.parameters import Components, component_count, support_ndim
 from pymc_simplex._mixture.predictors import logit_logps, normal_logps
-from pymc_simplex._mixture.tabulation import levels_of, log_masses, tabulated_logps
+from pymc_simplex._mixture.tabulation import Levels, levels_of, log_masses, tabulated_logps
 from pymc_simplex._ops.observed import is_data
 
 type Groups = TensorVariable | None
@@ -37,21 +38,17 @@ def _column_logps(
 ) -> TensorVariable:
     """Add up columns of different families. The discrete ones share their lookups."""
     value = pt.specify_shape(value, (None, len(columns)))
-    ranges = {j: found for j, each in enumerate(columns) if (found := levels_of(each, value[:, j]))}
-    parts = [
-        unit_logps([each], value[:, j], groups, chosen)
-        for j, each in enumerate(columns)
-        if j not in ranges
-    ]
-    if ranges:
+    found = {j: levels_of(each, value[:, j]) for j, each in enumerate(columns)}
+    fixed = {j: levels for j, levels in found.items() if levels and isinstance(levels.number, int)}
+    others = (j for j in found if j not in fixed)
+    parts = [unit_logps([columns[j]], value[:, j], groups, chosen) for j in others]
+    if fixed:
         # Counting each column from its own lowest level keeps the shared table narrow.
-        width = max(map(len, ranges.values()))
-        tables = [
-            log_masses(columns[j], 1, range(r.start, r.start + width)) for j, r in ranges.items()
-        ]
-        cells = value[:, [*ranges]] - [r.start for r in ranges.values()]
-        table = pt.concatenate(tables, axis=1)[chosen]
-        parts.append(tabulated_logps(table, range(width), cells, groups))
+        firsts, numbers = zip(*fixed.values(), strict=True)
+        shared = Levels(0, max(numbers))
+        tables = [log_masses(columns[j], 1, shared._replace(first=fixed[j].first)) for j in fixed]
+        cells = value[:, [*fixed]] - np.array(firsts)
+        parts.append(tabulated_logps(pt.concatenate(tables, axis=1)[chosen], shared, cells, groups))
     return sum(parts)
 
 

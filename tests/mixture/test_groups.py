@@ -10,10 +10,11 @@ import pytest
 import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
+from pytensor.tensor.subtensor import AdvancedSubtensor
 from scipy import special, stats
 
 import pymc_simplex as ps
-from pymc_simplex._mixture import group_labels
+from pymc_simplex._mixture import component_logps, group_labels
 from pymc_simplex._mixture.kernels.groups import number_groups
 from pymc_simplex._mixture.kernels.lookup import tally
 from tests.mixture.checks import (
@@ -127,6 +128,14 @@ def check_against_a_direct_sum(family, by_group, mode="FAST_COMPILE"):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_value_and_gradient_equal_a_direct_sum(family, by_group):
     check_against_a_direct_sum(family, by_group)
+
+
+def test_perturbed_components_that_are_off_are_not_evaluated():
+    mixture = ps.SparseMixture.dist([0.5, 0, 0.5], ps.PerturbedCategorical.dist(np.eye(3)))
+    logps = component_logps(mixture.owner.inputs[2:], pt.constant(CHOICES), pt.constant([0, 2]))
+    assert not isinstance(logps.owner.op, AdvancedSubtensor)
+    everything = component_logps(mixture.owner.inputs[2:], pt.constant(CHOICES))
+    np.testing.assert_allclose(evaluate(logps), evaluate(everything)[[0, 2]])
 
 
 def test_every_back_end(mode):

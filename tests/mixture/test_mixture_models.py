@@ -222,6 +222,7 @@ def test_find_map_has_the_likelihoods_curvature():
     np.testing.assert_allclose(result.fit["covariance_matrix"], np.diag([1 / 201, 1]), atol=1e-8)
 
 
+@pytest.mark.slow
 def test_advi_with_minibatches():
     with pm.Model():
         mu = pm.Normal("mu", CENTRES / 2, 2)

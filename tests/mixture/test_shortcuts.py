@@ -53,6 +53,7 @@ def test_predictor_kernels_equal_their_definitions(n, k, c, p, is_logit):
     rng = np.random.default_rng(n)
     choices = rng.choice([*range(c), np.nan], (int(is_logit), n))
     arrays = [*(rng.normal(size=size) for size in [(c, p, n), (k, c, p), (k, c)]), choices]
+    arrays[0] = np.array(arrays[0], order="CF"[k % 2])
     types = pt.dtensor3, pt.dtensor3, pt.dmatrix, pt.TensorType("float64", (int(is_logit), None))
     assert_kernel_equals_definition(PredictorLogps(), types, arrays)
     cotangents = rng.normal(size=(k, n))
@@ -185,10 +186,22 @@ def test_many_items_with_answers_that_a_class_cannot_give(groups):
     assert found[-1] == -np.inf
 
 
+@pytest.mark.parametrize("n_options", [3, None])
+def test_a_table_follows_data_that_changes(n_options):
+    p, y = pt.tensor(shape=(3, 2, n_options)), pytensor.shared(np.zeros((400, 2), int))
+    logp = pm.logp(ps.SparseMixture.dist(W, ps.Independent.dist(pm.Categorical.dist(p))), y)
+    assert LookUp in kinds(logp)
+    y.set_value(np.array([[2, 1], [0, 3], [-1, 0]]))
+    at = special.softmax(np.cos(np.arange(18.0)).reshape(3, 2, 3), -1)
+    expected = [np.log(W @ (at[:, 0, 2] * at[:, 1, 1])), -np.inf, -np.inf]
+    np.testing.assert_allclose(evaluate(logp, {p: at}), expected)
+
+
 def test_a_level_that_nobody_chose_leaves_the_gradient_finite():
     p = pt.tensor(shape=(2, 1, 3))
     logp = pm.logp(
-        ps.SparseMixture.dist([1, 0], ps.Independent.dist(pm.Categorical.dist(p))), [[0]]
+        ps.SparseMixture.dist([1, 0], ps.Independent.dist(pm.Categorical.dist(p))),
+        pytensor.shared(np.array([[0]])),
     )
     assert LookUp in kinds(logp)
     gradient = evaluate(pt.grad(logp.sum(), p), {p: [[[0.5, 0.5, 0]]] * 2})

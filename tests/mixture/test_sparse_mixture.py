@@ -17,6 +17,7 @@ from scipy import stats
 import pymc_simplex as ps
 from pymc_simplex._mixture.entrywise import CODES, Entrywise
 from pymc_simplex._mixture.log_sum import LogSum
+from tests.mixture.checks import evaluate
 
 RNG = np.random.default_rng(0)
 W = np.array([0.2, 0.0, 0.8])
@@ -25,10 +26,6 @@ MEANS = RNG.normal(size=(3, 2))
 CHOLS = np.tril(RNG.normal(size=(3, 2, 2)), -1) + np.eye(2) * SIGMA[:, None, None]
 COVS = CHOLS @ CHOLS.mT
 REALS, PAIRS, COUNTS = RNG.normal(size=6), RNG.normal(size=(6, 2)), np.arange(6)
-
-
-def evaluate(expression):
-    return expression.eval(mode="FAST_COMPILE")
 
 
 FAMILIES = {
@@ -82,7 +79,8 @@ def test_logp_equals_that_of_pm_mixture(family, w):
     ],
 )
 def test_shapes_broadcast_as_in_pm_mixture(family, w_rows, size, value_shape):
-    w, value = RNG.dirichlet([1, 1, 1], w_rows), RNG.normal(size=value_shape)
+    rng = np.random.default_rng(1)
+    w, value = rng.dirichlet([1, 1, 1], w_rows), rng.normal(size=value_shape)
     ours = ps.SparseMixture.dist(w, family.dist(MU, SIGMA), size=size)
     densities = (stats.norm if family is pm.Normal else stats.logistic).pdf(
         value[..., None], MU, SIGMA
@@ -118,7 +116,8 @@ def test_a_component_that_is_off_gets_no_gradient_from_data_outside_its_support(
 
 @pytest.mark.parametrize("rows", [1, 300])
 def test_log_sum_kernel_equals_definition(rows):
-    log_values, w = RNG.normal(size=(3, 300)) * 500, RNG.random((rows, 4))
+    rng = np.random.default_rng(1)
+    log_values, w = rng.normal(size=(3, 300)) * 500, rng.random((rows, 4))
     log_values[:, 0], log_values[0, 1:4], w[::2, 3] = -np.inf, [-np.inf, np.inf, np.nan], 0
     inputs = [pt.constant(value) for value in (w, np.array([2, 0, 3]), log_values)]
     compared = slice(2 if rows == 1 else 3)
@@ -131,7 +130,8 @@ def test_log_sum_kernel_equals_definition(rows):
 
 @pytest.mark.parametrize("rows", [1, 300])
 def test_experts_match_pm_mixture_in_vector_code(rows):
-    x, y = pytensor.shared(RNG.normal(size=rows))[:, None], RNG.normal(size=rows)
+    rng = np.random.default_rng(1)
+    x, y = pytensor.shared(rng.normal(size=rows))[:, None], rng.normal(size=rows)
     theta = pt.matrix(shape=(2, 3))
 
     def compiled(mixture, mode):
@@ -139,7 +139,7 @@ def test_experts_match_pm_mixture_in_vector_code(rows):
         logp = pm.logp(mixture.dist(w, pm.StudentT.dist(4, mu=x * theta[1])), y).sum()
         return pytensor.function([theta], [logp, pt.grad(logp, theta)], mode=mode)
 
-    ours, at = compiled(ps.SparseMixture, "NUMBA"), RNG.normal(size=(2, 3))
+    ours, at = compiled(ps.SparseMixture, "NUMBA"), rng.normal(size=(2, 3))
     for found, expected in zip(ours(at), compiled(pm.Mixture, "FAST_COMPILE")(at), strict=True):
         np.testing.assert_allclose(found, expected, rtol=1e-11)
     kinds = [type(node.op) for node in ours.maker.fgraph.apply_nodes]
@@ -149,8 +149,9 @@ def test_experts_match_pm_mixture_in_vector_code(rows):
 @pytest.mark.parametrize("function", CODES, ids=str)
 @pytest.mark.parametrize("shape", [(0, 2), (1, 5), (2, 32), (7, 11)])
 def test_vector_code_equals_the_op_that_it_replaces(function, shape):
+    rng = np.random.default_rng(1)
     edges = [0, -1, -2, 1e-300, -1e-17, 1e-9, 700, -700, 1e300, np.inf, -np.inf, np.nan]
-    x = pt.constant(np.resize([*edges, *RNG.normal(size=40) * 3], shape))
+    x = pt.constant(np.resize([*edges, *rng.normal(size=40) * 3], shape))
     with np.errstate(all="ignore"):
         found, expected = evaluate(Entrywise()(CODES[function], x)), evaluate(function(x))
     np.testing.assert_allclose(found, expected, rtol=2e-15, strict=True)

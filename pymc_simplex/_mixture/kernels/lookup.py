@@ -12,7 +12,7 @@ def _checked(codes: np.ndarray, n_entries: int) -> np.ndarray:
     codes, is_valid = np.ascontiguousarray(codes), True
     for i in range(len(codes)):
         for n in range(codes.shape[1]):
-            is_valid &= np.uint64(codes[i, n]) < np.uint64(n_entries)
+            is_valid &= (codes[i, n] >= 0) & (codes[i, n] < n_entries)
     if not is_valid:
         raise ValueError("a code points outside its table")
     return codes

@@ -11,7 +11,7 @@ the chosen one's utility less the log of the sum of their exponentials, or zero 
 
 import numpy as np
 
-from pymc_simplex._compile.blocks import BLOCK, new_block, normalise
+from pymc_simplex._compile.blocks import BLOCK, new_block, normalise, read_column
 from pymc_simplex._compile.jit import inline, kernel, nonallocating, subroutine
 from pymc_simplex._compile.lanes import WIDTH, Lanes, load, repeat, store, total, where
 from pymc_simplex._compile.linalg import Array
@@ -25,6 +25,18 @@ def _check_shapes(data: Array, coefficients: Array, offsets: Array, choices: Arr
         raise ValueError("the data and the components have different numbers of features")
     if len(choices) > 1 or (len(choices) == 1 and choices.shape[1] != data.shape[2]):
         raise ValueError("the data and the components have different numbers of rows")
+
+
+@subroutine
+def _read_block(data: Array, start: int, count: int, block: Array) -> None:
+    if data.flags.c_contiguous:
+        lines = as_rows(data)
+        for line in range(len(block)):
+            read_line(lines, line, start, count, block, line)
+    else:  # Data that can change is not laid out beforehand, and is best transposed in the cache.
+        for line in range(len(block)):
+            c, p = divmod(line, data.shape[1])
+            read_column(data[c].T, p, start, count, block, line)
 
 
 @inline
@@ -57,14 +69,13 @@ def _fill_probabilities(
 def predictor_logps(data: Array, coefficients: Array, offsets: Array, choices: Array) -> Array:
     """Return the (components, rows) log densities. `choices` has one line of rows, or none."""
     _check_shapes(data, coefficients, offsets, choices)
-    lines, slopes, shifts = as_rows(data), as_rows(coefficients), as_rows(offsets)
-    picks, (n_columns, _, n_rows) = as_rows(choices), data.shape
+    slopes, shifts = as_rows(coefficients), as_rows(offsets)
+    picks, (n_columns, n_terms, n_rows) = as_rows(choices), data.shape
     logps = np.empty((len(offsets), n_rows))
-    block, options, spare = new_block(len(lines)), new_block(n_columns), new_block(3)
+    block, options, spare = new_block(n_columns * n_terms), new_block(n_columns), new_block(3)
     for start in range(0, n_rows, BLOCK):
         count = min(BLOCK, n_rows - start)
-        for line in range(len(lines)):
-            read_line(lines, line, start, count, block, line)
+        _read_block(data, start, count, block)
         if len(picks):
             read_line(picks, 0, start, count, spare, 2)
         for k in range(len(offsets)):
@@ -87,16 +98,15 @@ def predictor_gradients(
 ) -> tuple[Array, Array]:
     """Return the gradients of `sum(cotangents * logps)` in the coefficients and in the offsets."""
     _check_shapes(data, coefficients, offsets, choices)
-    lines, slopes, shifts = as_rows(data), as_rows(coefficients), as_rows(offsets)
+    slopes, shifts = as_rows(coefficients), as_rows(offsets)
     picks, scales, (n_columns, n_terms, n_rows) = as_rows(choices), as_rows(cotangents), data.shape
     if scales.shape != (len(offsets), n_rows):
         raise ValueError("the cotangents must have the shape of the log densities")
     d_coefficients, d_offsets = np.zeros(coefficients.shape), np.zeros(offsets.shape)
-    block, options, spare = new_block(len(lines)), new_block(n_columns), new_block(4)
+    block, options, spare = new_block(n_columns * n_terms), new_block(n_columns), new_block(4)
     for start in range(0, n_rows, BLOCK):
         count = min(BLOCK, n_rows - start)
-        for line in range(len(lines)):
-            read_line(lines, line, start, count, block, line)
+        _read_block(data, start, count, block)
         if len(picks):
             read_line(picks, 0, start, count, spare, 2)
         for k in range(len(offsets)):

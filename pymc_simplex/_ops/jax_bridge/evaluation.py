@@ -33,7 +33,7 @@ def evaluator(node: Apply, used: Sequence[int]) -> Function:
     on_cpu = jax.default_backend() == "cpu"
 
     def evaluate(*arrays: jax.Array) -> Arrays:
-        if node.op.need_for_doubles and not jax.config.read("jax_enable_x64"):
+        if node.op.need_for_doubles and not jax.config.jax_enable_x64:
             raise ValueError(f'{node.op.need_for_doubles}, so under JAX floatX must be "float64"')
         if not on_cpu or arrays[0].size < node.op.least_size_for_kernel:
             with suppress(NotImplementedError):

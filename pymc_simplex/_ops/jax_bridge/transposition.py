@@ -38,9 +38,10 @@ def _differentiate(arrays: Any, tangents: Any, **parameters: Any) -> Any:
     return jax.jvp(function, [*arrays], [*map(ad.instantiate_zeros, tangents)])
 
 
-def _batch(arrays: Any, axes: Any, maps: Any, split: int, types: Any) -> Any:
-    pairs = list(zip(arrays, axes, strict=True))
-    size = next(array.shape[axis] for array, axis in pairs if axis is not None)
+def _batch(batch: Any, arrays: Any, axes: Any, maps: Any, split: int, types: Any) -> Any:
+    if all(axis is None for axis in axes):
+        return _primitive.bind(*arrays, maps=maps, split=split, types=types), [None] * len(types)
+    pairs, size = zip(arrays, axes, strict=True), batch.size
     stacked = [batching.bdim_at_front(array, axis, size) for array, axis in pairs]
     types = tuple(ShapedArray((size, *kind.shape), kind.dtype) for kind in types)
     results = _primitive.bind(*stacked, maps=tuple(map(jax.vmap, maps)), split=split, types=types)
@@ -52,4 +53,4 @@ _primitive.def_abstract_eval(lambda *_, types, **__: types)
 mlir.register_lowering(_primitive, mlir.lower_fun(_evaluate))
 ad.primitive_transposes[_primitive] = _transpose
 ad.primitive_jvps[_primitive] = _differentiate
-batching.primitive_batchers[_primitive] = _batch
+batching.fancy_primitive_batchers[_primitive] = _batch
