@@ -1,20 +1,10 @@
-"""`ProbitCovariance`: a prior on the part of a covariance that choices can identify.
-
-Choices depend on the noise only through its contrasts, and not on their overall size. So with B an
-orthonormal basis of the K - 1 contrasts, the covariance is
-
-    (K - 1) B U B^T + 1 / K,
-
-where U is positive definite with trace one. The last term adds the same shock to every option. It
-changes no choice, but it makes the matrix invertible, and the identity when U is a multiple of it.
-"""
+"""`ProbitCovariance`: a prior on the part of a covariance that choices can identify."""
 
 import math
 from typing import Any
 
 import numpy as np
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
 from pymc.distributions.dist_math import check_parameters
 from pymc.distributions.distribution import Continuous, SymbolicRandomVariable, _support_point
@@ -24,29 +14,14 @@ from pymc.logprob.abstract import _logprob
 from pymc.pytensorf import normalize_rng_param
 from pytensor.tensor import TensorLike, TensorVariable
 from pytensor.tensor.random.utils import normalize_size_param
-from scipy.linalg import helmert
 
 from pymc_simplex._ops.normalizer import as_floats
 from pymc_simplex._ops.observed import known_length
-
-
-def _contrasts(options: int) -> np.ndarray:
-    return helmert(options).T.astype(pytensor.config.floatX)
-
-
-def _from_factor(factor: TensorVariable, options: int) -> TensorVariable:
-    """Return the covariance for which U is `factor @ factor.T`."""
-    loadings = pt.matmul(math.sqrt(options - 1) * _contrasts(options), factor)
-    return pt.matmul(loadings, loadings.mT) + np.asarray(1 / options, factor.dtype)
-
-
-def _to_factor(covariance: TensorVariable, options: int) -> TensorVariable:
-    basis = _contrasts(options) / math.sqrt(options - 1)
-    return pt.linalg.cholesky(pt.matmul(pt.matmul(basis.T, covariance), basis))
+from pymc_simplex._perturbed.covariance_ops import LogDeterminant, PartialCorrelations, from_factor
 
 
 class ProbitCovarianceRV(SymbolicRandomVariable):
-    """U is a Wishart matrix over its trace, drawn by Bartlett's decomposition."""
+    """The U of `covariance_ops.py` is a Wishart matrix over its trace, by Bartlett's method."""
 
     name = "probit_covariance"
     extended_signature = "[rng],[size],(k,k),()->[rng],(k,k)"
@@ -72,7 +47,9 @@ class ProbitCovarianceRV(SymbolicRandomVariable):
         factor = pt.tril(normals, -1) + pt.sqrt(squares)[..., None] * pt.eye(rank)
         factor /= pt.sqrt((factor**2).sum((-2, -1), keepdims=True))
         inputs = [rng, size, identity, eta]
-        return cls(inputs=inputs, outputs=[after, _from_factor(factor, options)])(*inputs)
+        return cls(inputs=inputs, outputs=[after, from_factor(factor, options).astype(eta.dtype)])(
+            *inputs
+        )
 
 
 class ProbitCovariance(Continuous):
@@ -144,51 +121,13 @@ class ProbitCovariance(Continuous):
         return super().dist([pt.constant(np.eye(options)), eta], size=batch or None, **kwargs)
 
 
-class _PartialCorrelations(Transform):
-    """Coordinates for U: contrasts of its log variances, then its partial correlations' arctanh."""
-
-    name = "partial"
-    ndim_supp = 2
-
-    def __init__(self, options: int) -> None:
-        self.options, self.rank = options, options - 1
-        self.rows, self.columns = np.tril_indices(self.rank, -1)
-
-    def forward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
-        factor = _to_factor(value, self.options)
-        from_here_on = (factor**2)[..., ::-1].cumsum(-1)[..., ::-1]
-        below = (..., self.rows, self.columns)
-        angles = pt.arctanh(factor[below] / pt.sqrt(from_here_on[below]))
-        variances = pt.log(from_here_on[..., 0]) @ _contrasts(self.rank)
-        return pt.concatenate([variances, angles], axis=-1)
-
-    def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
-        log_variances, angles, log_sech = self._parts(value)
-        # Along a row of the factor, each partial correlation takes its share of what is left.
-        log_left = 0.5 * log_variances[..., None] + log_sech.cumsum(-1) - log_sech
-        factor = (pt.tanh(angles) + pt.eye(self.rank, dtype=value.dtype)) * pt.exp(log_left)
-        return _from_factor(factor, self.options)
-
-    def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
-        log_variances, _, log_sech = self._parts(value)
-        powers = np.arange(self.rank, 0, -1, dtype=value.dtype)
-        of_variances = self.options / 2 * log_variances.sum(-1) + 0.5 * math.log(self.rank)
-        return of_variances + (powers * log_sech).sum((-2, -1))
-
-    def _parts(self, value: TensorVariable) -> tuple[TensorVariable, ...]:
-        logits = (value[..., None, : self.rank - 1] * _contrasts(self.rank)).sum(-1)
-        angles = pt.zeros((*tuple(value.shape)[:-1], self.rank, self.rank), value.dtype)
-        angles = angles[..., self.rows, self.columns].set(value[..., self.rank - 1 :])
-        return pt.special.log_softmax(logits, axis=-1), angles, -pt.log(pt.cosh(angles))
-
-
 def _options(op: ProbitCovarianceRV) -> int:
     return op.inner_inputs[2].type.shape[-1]
 
 
 @_default_transform.register(ProbitCovarianceRV)
 def _coordinates(op: ProbitCovarianceRV, rv: TensorVariable) -> Transform:
-    return _PartialCorrelations(_options(op))
+    return PartialCorrelations(_options(op))
 
 
 @_support_point.register(ProbitCovarianceRV)
@@ -202,14 +141,12 @@ def _logp(op: ProbitCovarianceRV, values: Any, *inputs: Any, **kwargs: Any) -> T
     (covariance,), eta, options = values, inputs[-1], _options(op)
     rank = options - 1
     # The common shock has the eigenvalue one, so it adds nothing to the determinant.
-    root = pt.diagonal(pt.linalg.cholesky(covariance), axis1=-2, axis2=-1)
-    log_determinant = 2 * pt.log(root).sum(-1) - rank * math.log(rank)
+    log_determinant, _ = LogDeterminant()(
+        covariance.astype("float64").reshape((-1, options, options))
+    )
+    log_determinant = log_determinant.reshape(tuple(covariance.shape)[:-2]) - rank * math.log(rank)
     halves = eta[..., None] + np.arange(rank, dtype=eta.dtype) / 2
     log_constant = pt.gammaln(rank * halves[..., -1]) - pt.gammaln(halves).sum(-1)
     log_constant -= rank * (rank - 1) / 4 * math.log(math.pi)
-    misfit = abs(covariance.sum(-1) - 1).sum(-1) + abs(
-        pt.trace(covariance, axis1=-2, axis2=-1) - options
-    )
-    is_possible = (misfit < 1e-4 * options) & (log_determinant > -np.inf)
-    log_p = pt.where(is_possible, log_constant + (eta - 1) * log_determinant, -np.inf)
+    log_p = pt.where(log_determinant > -np.inf, log_constant + (eta - 1) * log_determinant, -np.inf)
     return check_parameters(log_p, eta > 0, msg="eta > 0")

@@ -5,10 +5,12 @@ import pytensor.tensor as pt
 import pytest
 from numpy.testing import assert_allclose
 from pymc.distributions.transforms import _default_transform
+from pymc.pytensorf import rewrite_pregrad
 from pymc.testing import assert_support_point_is_expected
 from scipy import linalg, stats
 
 from pymc_simplex import ProbitCovariance
+from pymc_simplex._perturbed.covariance_ops import FromCoordinates, LogDeterminant
 from tests.perturbed.compiling import differences, quick, value
 
 
@@ -61,6 +63,31 @@ def test_coordinates(options):
     backward = quick([point], covariance)
     jacobian = differences(lambda at: free_entries(backward(at)), at)
     assert_allclose(log_jacobian, np.linalg.slogdet(jacobian)[1], atol=1e-6)
+
+
+@pytest.mark.parametrize("options", [3, 6])
+def test_kernels_equal_their_definitions(options):
+    rng, op = np.random.default_rng(3), FromCoordinates(options)
+    shapes = (2, options * (options - 1) // 2 - 1), (2, options, options), (2,)
+    points, *cotangents = (pt.constant(rng.normal(size=shape)) for shape in shapes)
+    inputs = points, linalg.helmert(options).T, *cotangents
+    matrices = pt.constant(value(op(*inputs)[0]) * np.array([1, 2])[:, None, None])
+    found = value(op(*inputs) + LogDeterminant()(matrices))
+    expected = value(op.definition(*inputs) + LogDeterminant().definition(matrices))
+    for part, expected_part in zip(found, expected, strict=True):
+        assert_allclose(part, expected_part, atol=1e-10)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_first_and_second_derivatives_in_a_model(dtype):
+    with pytensor.config.change_flags(floatX=dtype), pm.Model() as model:
+        pm.Potential("pull", ProbitCovariance("covariance", shape=3)[0, 1] ** 2)
+        (point,), log_p = model.value_vars, rewrite_pregrad(model.logp())
+        slopes = pt.grad(log_p, point)
+        function = quick([point], [log_p, slopes, pt.grad(slopes[0], point)])
+    at = np.array([0.25, -0.5])
+    expected = differences(lambda at: np.hstack(function(at.astype(dtype))[:2]), at, 2**-7)
+    assert_allclose(function(at.astype(dtype))[1:], expected.T[:2], atol=1e-3)
 
 
 def test_shapes_dims_and_support_point():
