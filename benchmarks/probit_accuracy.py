@@ -101,17 +101,17 @@ def ours(problem, weights):
     return correlated_probit(x, covariance, choice, np.array([False]), list_edges(weights))[0][0]
 
 
-def fit(cases):
+def fit(simulated):
     """Minimise the fourth power of the error over its target, as a stand-in for the worst."""
     terms, gaps = [], []
-    for (kind, options), problem, answer in simulate(cases, seed=0):
-        target = (2e-3 if options <= 8 else 1e-2) * (3 if kind == "nests, to 0.99" else 1)
-        plain = ours(problem, {(3, 0): 0.0})
-        terms.append([(ours(problem, {c: 1e-4}) - plain) * 1e4 / target for c in WEIGHTS])
+    for (kind, options), problem, answer in simulated:
+        target = (2e-3 if options <= 8 else 1e-2) * (2 if kind == "nests, to 0.99" else 1)
+        plain = ours(problem, dict.fromkeys(WEIGHTS, 0.0))
+        terms.append([(ours(problem, {c: 1e-7}) - plain) * 1e7 / target for c in WEIGHTS])
         gaps.append((answer - plain) / target)
     start = np.linalg.lstsq(terms, gaps)[0]
-    weights = optimize.least_squares(lambda w: (terms @ w - gaps) ** 2, start).x
-    return dict(zip(WEIGHTS, weights.round(6).tolist(), strict=True))
+    weights = optimize.least_squares(lambda w: (terms @ w - gaps) ** 2, start, x_scale="jac").x
+    return {cycle: float(f"{weight:.5g}") for cycle, weight in zip(WEIGHTS, weights, strict=True)}
 
 
 if __name__ == "__main__":
@@ -120,7 +120,7 @@ if __name__ == "__main__":
     parser.add_argument("--fit", action="store_true")
     arguments = parser.parse_args()
     if arguments.fit:
-        print(fit(arguments.cases))
+        print(fit(simulate(60, seed=0)))
     else:
         errors = pd.DataFrame(
             [

@@ -6,7 +6,7 @@ propagation, which takes much longer to compile, and so has an entry kernel of i
 
 import numpy as np
 
-from pymc_simplex._compile.jit import kernel, subroutine
+from pymc_simplex._compile.jit import inline, kernel, subroutine
 from pymc_simplex._compile.lanes import WIDTH, store
 from pymc_simplex._perturbed.kernels.differences import (
     CERTAIN,
@@ -62,6 +62,18 @@ def _read_choices(
     return Choices(x, covariance, chosen, bits, counts, log_p, x_slopes, covariance_slopes)
 
 
+@inline
+def _queue_rows(choices: Choices, count: int, queue: np.ndarray) -> int:
+    """List the rows with this many rivals by their chosen option, so that many share a contest."""
+    queued = 0
+    for choice in range(choices.x.shape[1]):
+        for row in range(len(choices.x)):
+            # Writing first and counting afterwards spares a branch that can't be predicted.
+            queue[queued] = row
+            queued += (choices.rival_count[row] == count) & (choices.chosen[row] == choice)
+    return queued
+
+
 @subroutine
 def _integrate_small_rows(choices: Choices) -> None:
     """Settle the rows with one to three rivals. Fewer than three are padded with hopeless ones."""
@@ -74,22 +86,25 @@ def _integrate_small_rows(choices: Choices) -> None:
         np.empty(3),
         np.empty((3, 3)),
     )
-    # Taking one chosen option at a time lets many rows share a path.
-    for choice in range(choices.x.shape[1]):
-        laid_for, panels = (-1, -1), 0
-        for row in range(len(choices.x)):
-            count = choices.rival_count[row]
-            if choices.chosen[row] != choice or not 0 < count < MOST_EXACT_OPTIONS:
-                continue
+    queue, laid_for, panels, is_valid = (
+        np.empty(len(choices.x) + 1, np.intp),
+        (-1, -1, -1),
+        0,
+        False,
+    )
+    for count in range(1, min(MOST_EXACT_OPTIONS, choices.x.shape[1])):
+        for row in queue[: _queue_rows(choices, count, queue)]:
+            choice = choices.chosen[row]
             which, bits = covariance_index(choices, row), choices.rival_bits[row]
-            if (which, bits) != laid_for:
+            if (which, choice, bits) != laid_for:
                 for a in range(3):
                     leads[a] = CERTAIN
                     for b in range(3):
                         correlation[a, b] = a == b
                 is_valid = set_up(choices.covariance[which], choice, bits, contest)
-                laid_for, panels = (which, bits), lay_path(correlation, path) if is_valid else 0
-            if panels == 0:
+                laid_for = which, choice, bits
+                panels = lay_path(correlation, path) if is_valid else 0
+            if not is_valid:
                 continue
             shrinkage = write_leads(choices, row, contest, leads)
             log_p = follow_path(leads, path, panels, readings, lead_slopes, pair_slopes)
@@ -119,50 +134,39 @@ def _propagate_large_rows(choices: Choices, edges: np.ndarray) -> None:
     rows, options = choices.x.shape
     size = max(options - 1, 0)
     contest, work, gradient = new_contest(size), new_propagation(size), new_gradient(size)
-    waiting, shrinkage, log_p = np.empty(WIDTH, np.intp), np.empty(WIDTH), np.empty(WIDTH)
+    queue, log_p, leads = np.empty(rows + 1, np.intp), np.empty(WIDTH), np.empty(size)
+    # What each lane needs for its report. A shrinkage of zero marks a lane with nothing to report.
     rivals, sharpness = np.empty((WIDTH, size), np.intp), np.empty((WIDTH, size))
-    leads = np.empty(size)
+    shrinkage, set_up_for, is_valid = np.empty(WIDTH), (-1, -1, -1), False
     for count in range(MOST_EXACT_OPTIONS, options):
-        lanes, set_up_for, is_valid = 0, (-1, -1, -1), False
-        # The last turn only flushes the rows that are waiting.
-        for choice in range(options + 1):
-            for row in range(rows if choice < options else 1):
-                if choice < options:
-                    if choices.rival_count[row] != count or choices.chosen[row] != choice:
-                        continue
-                    which, bits = covariance_index(choices, row), choices.rival_bits[row]
-                    if (which, choice, bits) != set_up_for:
-                        is_valid = set_up(choices.covariance[which], choice, bits, contest)
-                        set_up_for = which, choice, bits
-                    if not is_valid:
-                        continue
-                    waiting[lanes], shrinkage[lanes] = (
-                        row,
-                        write_leads(choices, row, contest, leads),
-                    )
-                    for a in range(count):
-                        rivals[lanes, a], sharpness[lanes, a] = (
-                            contest.rivals[a],
-                            contest.sharpness[a],
+        queued = _queue_rows(choices, count, queue)
+        for first in range(0, queued, WIDTH):
+            for lane in range(WIDTH):
+                row = queue[min(first + lane, queued - 1)]
+                which, choice, bits = (
+                    covariance_index(choices, row),
+                    choices.chosen[row],
+                    choices.rival_bits[row],
+                )
+                if (which, choice, bits) != set_up_for:
+                    is_valid = set_up(choices.covariance[which], choice, bits, contest)
+                    set_up_for = which, choice, bits
+                shrinkage[lane] = write_leads(choices, row, contest, leads) if is_valid else 0.0
+                for a in range(count):
+                    rivals[lane, a], sharpness[lane, a] = contest.rivals[a], contest.sharpness[a]
+                    work.prior_mean[a, lane] = leads[a] if is_valid else 0.0
+                    for b in range(a + 1):
+                        work.covariance[a, b, lane] = (
+                            contest.correlation[a, b] if is_valid else 1.0 * (a == b)
                         )
-                        work.prior_mean[a, lanes] = leads[a]
-                        for b in range(a + 1):
-                            work.covariance[a, b, lanes] = contest.correlation[a, b]
-                    lanes += 1
-                if lanes < (WIDTH if choice < options else 1):
-                    continue
-                for lane in range(lanes, WIDTH):
-                    for a in range(count):
-                        work.prior_mean[a, lane] = 0.0
-                        for b in range(a + 1):
-                            work.covariance[a, b, lane] = a == b
-                store(log_p, 0, log_probability(work, count, edges))
-                if len(choices.x_slopes):
-                    differentiate(work, count, gradient)
-                for lane in range(lanes):
+            store(log_p, 0, log_probability(work, count, edges))
+            if len(choices.x_slopes):
+                differentiate(work, count, gradient)
+            for lane in range(min(WIDTH, queued - first)):
+                if shrinkage[lane] > 0:
                     report(
                         choices,
-                        waiting[lane],
+                        queue[first + lane],
                         rivals[lane],
                         sharpness[lane],
                         shrinkage[lane],
@@ -170,7 +174,6 @@ def _propagate_large_rows(choices: Choices, edges: np.ndarray) -> None:
                         gradient.prior_mean[:, lane],
                         gradient.prior_covariance[:, :, lane],
                     )
-                lanes = 0
 
 
 @kernel

@@ -6,8 +6,11 @@ import numpy as np
 
 from pymc_simplex._compile.jit import inline, kernel
 from pymc_simplex._compile.lanes import WIDTH
+from pymc_simplex._compile.rows import as_rows
 from pymc_simplex._perturbed.kernels.noise_logs import ABOVE, BELOW
 from pymc_simplex._perturbed.kernels.noise_table import ORDER
+from pymc_simplex._perturbed.kernels.noises import NORMAL
+from pymc_simplex._perturbed.kernels.normal_ranking import settle_normal_rows
 from pymc_simplex._perturbed.kernels.order import read_order
 from pymc_simplex._perturbed.kernels.panels import END, HORIZON, START
 from pymc_simplex._perturbed.kernels.race import Results
@@ -106,6 +109,15 @@ def ranking(
     if x.size == 0 or orders.size == 0:
         return log_p, x_gradient, scale_gradient, table_gradient
 
+    is_settled = np.zeros(rows, np.bool_)
+    if settings[0] == NORMAL and top == orders.shape[1]:
+        found = settle_normal_rows(as_rows(x), as_rows(scale), orders, x_gradient, scale_gradient)
+        for row in range(rows):
+            log_p[row, 0], is_settled[row] = found[row], not np.isnan(found[row])
+            for j in range(options):
+                x_gradient[row, j] *= cotangent[row, 0] if cotangent.size else 0.0
+                scale_gradient[row, j] *= cotangent[row, 0] if cotangent.size else 0.0
+
     work = new_work(settings[0], outline, marks, table, options, 0)
     places = options if 0 < top < orders.shape[1] else min(options, orders.shape[1] + 1)
     most_panels = 2048 + 8 * len(work.landmarks)
@@ -115,6 +127,8 @@ def ranking(
     columns, entrant_in = np.empty(options, np.intp), np.empty(options, np.intp)
     listed_in = np.full(options, -1)
     for row in range(rows):
+        if is_settled[row]:
+            continue
         is_valid = enter_row(work, x, scale, which, row) >= 0
         listed, offered = read_order(x, orders, row, listed_in, columns)
         if not is_valid or listed < 0 or offered < 2:

@@ -36,10 +36,12 @@ from pymc_simplex._perturbed.kernels.noises import normal_tail
     _FIRST_WEIGHT,
     _SECOND_WEIGHT,
 ) = range(7)
-_MOST_PANELS = 7
+_MOST_PANELS = 4
 PATH_SHAPE = (_MOST_PANELS, 3, 7, WIDTH)
 # The greatest length of a panel, in the log of the smallest eigenvalue.
 _PANEL = 5.5
+# A smaller determinant has lost too many digits, so its matrix gets a path with no panels.
+_LEAST_DETERMINANT = 1e-7
 # What is kept of the last panel read, for each pair.
 _CDF, _DENSITY, _RATE = range(3)
 READINGS_SHAPE = (3, 3, WIDTH)
@@ -54,7 +56,10 @@ def lay_path(correlation: np.ndarray, path: np.ndarray) -> int:
     """
     squares = correlation[0, 1] ** 2 + correlation[0, 2] ** 2 + correlation[1, 2] ** 2
     product = 2 * correlation[0, 1] * correlation[0, 2] * correlation[1, 2]
-    smallest = max((1 - squares + product) / (3 - squares), 1e-16)
+    if not 1 - squares + product > _LEAST_DETERMINANT:
+        return 0
+    # This is within a factor of three of the smallest eigenvalue, and below it.
+    smallest = (1 - squares + product) / (3 - squares)
     panels = min(math.ceil(-math.log(smallest) / _PANEL), _MOST_PANELS)
     length = -math.log(smallest) / panels
     for panel in range(panels):
