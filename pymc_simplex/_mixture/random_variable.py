@@ -47,7 +47,10 @@ def _pick(
     axis = -ndim_supp - 1
     draws = pt.stack(components, axis=axis) if components[1:] else components[0]
     labels = pt.shape_padright(labels, draws.ndim - labels.ndim)
-    return pt.take_along_axis(draws, labels, axis).squeeze(axis).astype(dtype or draws.dtype)
+    kept = pt.take_along_axis(draws, labels, axis).squeeze(axis).astype(dtype or draws.dtype)
+    return pt.specify_shape(
+        kept, [n for i, n in enumerate(draws.type.shape, -draws.ndim) if i != axis]
+    )
 
 
 class SparseMixtureRV(MixtureRV):

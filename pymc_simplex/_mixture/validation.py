@@ -109,9 +109,9 @@ def check_groups(w: TensorVariable, groups: TensorVariable, n_rows: int | None) 
 
 
 def warn_of_a_class_for_each_cell(name: str, w: TensorVariable, data: TensorVariable) -> None:
-    """Tell a user whose scalar mixture is given a table, unless its columns have own weights."""
+    """Tell a user whose scalar mixture is given a table, unless the weights follow its axes."""
     has_columns = data.ndim > 1 and known_length(data.shape[-1]) != 1
-    if has_columns and all(w.type.broadcastable[-2:-1]):
+    if has_columns and all(w.type.broadcastable[:-1]):
         warnings.warn(
             f"every cell of the table observed for {name!r} will get a component of its own. For "
             "the cells of a row to share one, wrap the components in ps.Independent.dist(...), "
