@@ -131,7 +131,11 @@ def whole_model():
 @cache
 def point():
     start = whole_model().initial_point()
-    return {name: value + 0.3 for name, value in start.items()}
+    # The entries differ, since a gradient at a tie depends on how the tie is broken.
+    return {
+        name: value + 0.3 + 0.01 * np.arange(value.size).reshape(value.shape)
+        for name, value in start.items()
+    }
 
 
 @cache
@@ -202,7 +206,9 @@ def check_draws(feature, sampler):
 
 
 @pytest.mark.parametrize("feature", FEATURES)
-@pytest.mark.parametrize("column", MODES | SAMPLERS)
+@pytest.mark.parametrize(
+    "column", [*MODES, *(pytest.param(name, marks=pytest.mark.slow) for name in SAMPLERS)]
+)
 def test_table(feature, column):
     """Warnings are errors, so an Op that fell back to Numba's object mode would fail here."""
     if column in MODES:
