@@ -22,8 +22,14 @@ from pymc_simplex._mixture.gaussian import WEIGHTS_CONSTRAINT, fused_logp
 from pymc_simplex._mixture.groups import numbered, read_groups
 from pymc_simplex._mixture.hooks import counted_rows
 from pymc_simplex._mixture.independent import IndependentRV, unnamed_distributions
-from pymc_simplex._mixture.linear import Predictor, logits_of, scalar_predictor
-from pymc_simplex._mixture.log_sum import SwitchedOn, mix, mix_by_logits, on_simplex
+from pymc_simplex._mixture.linear import logits_of, scalar_predictor
+from pymc_simplex._mixture.log_sum import (
+    SwitchedOn,
+    mix,
+    mix_by_logits,
+    on_simplex,
+    softmax_of_lines,
+)
 from pymc_simplex._mixture.observed import add_observed
 from pymc_simplex._mixture.parameters import (
     Components,
@@ -164,12 +170,6 @@ def _one_for_each(w: TensorVariable, components: Components) -> TensorVariable:
     return check(w, pt.eq(w.shape[-1], count))
 
 
-def _linear_gate(w: TensorVariable) -> Predictor | None:
-    """Return the scores of a mixture of experts, whose weights are their softmax."""
-    logits = logits_of(w)
-    return None if logits is None or logits.ndim != 2 else scalar_predictor(logits.T)
-
-
 def _mixture_logp(
     op: Op,
     value: TensorVariable,
@@ -184,19 +184,24 @@ def _mixture_logp(
     ]
     family = (items_of(components) or components)[0].owner.op
     value = _broadcast_to_size(counted_rows(family, before_casting(value)), components)
-    gate = _linear_gate(w) if groups is not None or value.ndim == op.ndim_supp + 1 else None
     moments = gaussian_parameters(components) if groups is None else None
-    is_shared = moments and [each.ndim for each in moments] == [2, 3]
-    # The Gaussian kernel needs the weights themselves, which is worth it only for vectors.
-    if moments and is_shared and (op.ndim_supp or not gate):
+    is_fused = moments and [each.ndim for each in moments] == [2, 3]
+
+    logits = logits_of(w)
+    if logits is not None and logits.ndim == 2 and not logits.type.broadcastable[0]:
+        gate = scalar_predictor(logits.T)  # The weights are those of a mixture of experts.
+        has_rows = groups is not None or value.ndim == op.ndim_supp + 1
+        if gate and has_rows and not (is_fused and op.ndim_supp):
+            on = SwitchedOn()(_one_for_each(pt.neq(gate.offsets.T, -np.inf), components))
+            logp = mix_by_logits(gate.lines(on), unit_logps(components, value, groups, on))
+            return refuse_new_gaps(logp, value)
+        w = softmax_of_lines(gate.lines(slice(None)) if gate else logits.T).T
+
+    if moments and is_fused:
         mean, cov = moments
         if mean.type.broadcastable[0]:
             mean = pt.repeat(mean, w.shape[-1], axis=0)
         return fused_logp(with_feature_axis(components, value), w, mean, cov)
-    if gate:
-        on = SwitchedOn()(_one_for_each(pt.neq(gate.offsets.T, -np.inf), components))
-        logp = mix_by_logits(gate.lines(on), unit_logps(components, value, groups, on))
-        return refuse_new_gaps(logp, value)
     on = SwitchedOn()(_one_for_each(w, components))
     logp = refuse_new_gaps(mix(w, unit_logps(components, value, groups, on), on), value)
     return check_parameters(logp, on_simplex(w), msg=WEIGHTS_CONSTRAINT)

@@ -4,6 +4,8 @@ PyTensor calls the C library for one number at a time, which is three quarters o
 mixture of Student-t components would take. Graphs that have no mixture are left as they are.
 """
 
+import math
+
 import pytensor.tensor as pt
 from pytensor.compile import optdb
 from pytensor.graph import Apply, FunctionGraph
@@ -18,6 +20,8 @@ from pymc_simplex._ops.kernel_op import KernelOp
 #: A mode that includes this tag gets vector code in all of its graph.
 VECTOR_CODE = "simplex_vector_code"
 CODES = {pt.exp: EXP, pt.log: LOG, pt.log1p: LOG1P, pt.softplus: SOFTPLUS}
+# A table of parameters gains less from vector code than it loses by not being fused.
+_LEAST_SIZE = 256
 
 
 class Entrywise(KernelOp):
@@ -33,7 +37,8 @@ def _everywhere(fgraph: FunctionGraph) -> None:
     for node in fgraph.toposort():
         if isinstance(node.op, Elemwise) and node.op in CODES:
             [x] = node.inputs
-            if x.dtype == "float64" and x.type.broadcastable.count(False) >= 2:
+            is_small = None not in x.type.shape and math.prod(x.type.shape) < _LEAST_SIZE
+            if x.dtype == "float64" and x.type.broadcastable.count(False) >= 2 and not is_small:
                 fgraph.replace(node.outputs[0], Entrywise()(CODES[node.op], x), reason=VECTOR_CODE)
 
 

@@ -191,7 +191,7 @@ class Predictor(NamedTuple):
             offsets,
         )
 
-    def lines(self, chosen: TensorVariable) -> TensorVariable:
+    def lines(self, chosen: TensorVariable | slice) -> TensorVariable:
         """Evaluate the only column, giving (chosen components, rows)."""
         return self.coefficients[chosen, 0] @ self.data[0] + self.offsets[chosen]
 

@@ -108,7 +108,15 @@ def mix(
     return log_sums if values.ndim == 2 else log_sums.reshape(tuple(values.shape)[:-1])
 
 
+def _log_total(lines: TensorVariable) -> TensorVariable:
+    return mix(pt.ones(lines.shape[:1]), lines)
+
+
+def softmax_of_lines(logits: TensorVariable) -> TensorVariable:
+    """Take the softmax of (components, rows) in a form that runs as vector code."""
+    return pt.exp(logits - _log_total(logits))
+
+
 def mix_by_logits(logits: TensorVariable, log_values: TensorVariable) -> TensorVariable:
     """Do as `mix` for weights that are the softmax of (components, rows) `logits`."""
-    ones = pt.ones(logits.shape[:1])
-    return mix(ones, logits + log_values) - mix(ones, logits)
+    return _log_total(logits + log_values) - _log_total(logits)

@@ -158,6 +158,22 @@ def test_experts_with_a_gate_that_is_partly_off(family, logpmf):
     np.testing.assert_allclose(value_and_gradient(model, point), expected, 1e-6, 1e-6)
 
 
+def test_experts_over_vectors():
+    with pm.Model() as model:
+        w = pt.special.softmax(X[:, 0] @ pm.Flat("a", shape=(2, 3)), axis=-1)
+        ps.SparseMixture("y", w, pm.MvNormal.dist(X[:3, 2], np.eye(2)), observed=X[:, 1])
+    logps, point = (
+        stats.norm.logpdf(X[:, 1:2], X[:3, 2]).sum(-1),
+        np.cos(np.arange(6)).reshape(2, 3),
+    )
+
+    def total(a):
+        return direct_sum(special.softmax(X[:, 0] @ a, -1), logps).sum()
+
+    expected = with_central_differences(total, point)
+    np.testing.assert_allclose(value_and_gradient(model, point), expected, 1e-6, 1e-6)
+
+
 def test_grouped_regressions_keep_their_digits_when_the_noise_is_tiny():
     x, slopes = X[:, 0, :1], np.array([1e3, 0, -1e3])
     y = 1e6 + x[:, 0] * slopes[IDS % 3] + 1e-3 * X[:, 1, 0]
