@@ -111,7 +111,16 @@ def _race(
     x, scale, which = map(as_matrix, pt.broadcast_arrays(x, noise.scale, noise.which))
     settings = np.array([noise.family, task, np.iinfo(np.int32).max if top is None else top])
     inputs = Inputs(
-        settings, x, scale, noise.shift, which, *noise.tables, observed, np.zeros((0, 0))
+        settings=settings,
+        x=x,
+        scale=scale,
+        shift=noise.shift,
+        which=which,
+        outline=noise.outline,
+        marks=noise.marks,
+        table=noise.table,
+        observed=observed,
+        cotangent=np.zeros((0, 0)),
     )
     return Outputs(*Race(task)(*inputs)).results
 

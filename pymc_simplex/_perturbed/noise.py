@@ -83,13 +83,12 @@ class IndependentNoise(NamedTuple):
         """Every field but the family."""
         return self[:-1]
 
-    @property
-    def tables(self) -> tuple[TensorVariable, ...]:
-        return self.outline, self.marks, self.table
-
     def swapaxes(self, axis: int, ndim: int) -> Self:
         """Follow logits of this rank whose `axis` trades places with the last."""
-        location, scale, which = (pt.atleast_Nd(t, n=ndim).swapaxes(axis, -1) for t in self[:3])
+        location, scale, which = (
+            pt.atleast_Nd(field, n=ndim).swapaxes(axis, -1)
+            for field in (self.location, self.scale, self.which)
+        )
         return self._replace(location=location, scale=scale, which=which)
 
 

@@ -166,7 +166,7 @@ def read_shares(name: str, observed: Any, unsized: TensorVariable) -> Any:
     for is_wrong, fault in [(np.isnan(rows), "a missing value"), (rows < 0, "a negative value")]:
         if is_wrong.any():
             raise ValueError(f"{subject} have {fault} in row {is_wrong.any(-1).argmax()}")
-    sums, allowance = rows.sum(-1), known_value(rounding_allowance(options))
+    sums, allowance = rows.sum(-1), rounding_allowance(options).eval(mode="FAST_COMPILE")
     if not (is_off := abs(sums - 1) > allowance).any():
         return observed
     if (abs(sums / 100 - 1) <= allowance).all():

@@ -169,6 +169,13 @@ def test_far_tails(gap, top):
     assert_allclose(logp("normal", x, [0], top)[0], special.log_ndtr(-gap / np.sqrt(2)), rtol=1e-10)
 
 
+@pytest.mark.parametrize("name", ["normal", "laplace", "gumbel"])
+@pytest.mark.parametrize("gap", [1e20, 1e299])
+def test_huge_scores_keep_their_order(name, gap):
+    found = logp(name, gap * np.array([3, 2, 1]), [[0, 1, 2], [1, 0, 2]])[0]
+    assert_allclose(found, [0, -INF], atol=1e-9)
+
+
 @given(x=arrays(float, st.integers(2, 12), elements=st.floats(-20, 20)), random=st.randoms())
 @pytest.mark.parametrize("name", ["normal", "laplace", "cauchy"])
 def test_symmetric_noise_reverses_with_the_scores(name, x, random):

@@ -54,7 +54,7 @@ def _read_choices(
         for j in range(options):
             is_valid &= x[row, j] < np.inf
             is_rival = j != choice and x[row, j] > -np.inf
-            row_bits, count = row_bits | np.intp(is_rival) << j, count + is_rival
+            row_bits, count = row_bits + is_rival * (1 << j), count + is_rival
         if not is_valid:
             log_p[row] = np.nan
         elif 0 <= choice < options and x[row, choice] > -np.inf:

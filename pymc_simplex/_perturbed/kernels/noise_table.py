@@ -1,6 +1,6 @@
 """Reading a noise from a table of polynomial pieces, so that one kernel serves any distribution.
 
-A noise's marks (its kinks, bounds and centres) cut the line into segments. Within a segment the
+We call a noise's kinks, bounds and centres its *marks*. They cut the line into segments, whose
 coordinate is y = log(distance to the mark below / distance to the mark above), with the noise's
 width in place of a missing distance. Power laws, at a bound or in a tail, are straight lines in y.
 """

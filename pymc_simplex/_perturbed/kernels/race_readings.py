@@ -16,11 +16,17 @@ from pymc_simplex._perturbed.kernels.panels import ANCHOR, POSITION, RADIUS, SIZ
 #: The columns of a noise's outline. REACH is the length in u of a first panel.
 NOISE_WIDTH, LOWER, UPPER, REACH, TOLERANCE = range(5)
 
-# The columns of an entrant: an option on offer in the row at hand. Its probability is MASS times
-# exp(LEVEL). LEVEL is its integrand's highest exponent so far, seen at t = SUMMIT, and PEAK is the
-# most that one panel has shown of its mass.
+# The columns of an entrant, which is an option on offer in the row at hand.
+#   X, SCALE  Its score, less the best one, and its noise's scale.
+#   LEVEL     The highest exponent of its integrand so far. Its probability is MASS * exp(LEVEL).
+#   SUMMIT    The total at which that exponent was seen.
+#   PEAK      The largest part of MASS that any one panel has shown.
+#   PART      The latest panel's part of MASS, and in the end the entrant's result.
+#   WEIGHT    The cotangent of MASS.
 X, SCALE, LEVEL, SUMMIT, MASS, PEAK, PART, WEIGHT, X_GRADIENT, SCALE_GRADIENT = range(10)
-# What is kept of each entrant at a panel's nodes. One more line holds t, dt and log G.
+# What is kept of each entrant at a panel's nodes: its standardised noise, its hazard as a factor
+# and an exponent and as one number, and three sums for the gradient. After the last entrant, one
+# more line holds t, dt and log G in its first three places.
 Z, FACTOR, EXPONENT, HAZARD, HAZARD_BEFORE, TERM, TERMS_BEFORE = range(0, 7 * WIDTH, WIDTH)
 
 

@@ -34,6 +34,8 @@ from pymc_simplex._perturbed.kernels.scratch import new_lanes
 _TOLERANCE, _TAIL_TOLERANCE = 1e-9, 2e-10
 # A row that is still this wrong when its rounds or its panels run out gets NaN.
 _WORST_ERROR = 1e-4
+# Below this, a logarithm has too few digits after its point to integrate with. It counts as -inf.
+_LEAST_LOG = -1e12
 _MOST_ROUNDS = 120
 # Places times panels. The grid then takes under 500 MB.
 _MOST_LINES = 600_000
@@ -63,12 +65,12 @@ def _plan(
     grid: Grid, order: Order, count: int, log_p: float, parts: np.ndarray
 ) -> tuple[int, float, bool, bool]:
     """Decide each panel's parts. Return the panels to add, the error, and which ends to extend."""
-    # Far in a tail, it is the logarithm that keeps its relative accuracy.
-    slack = math.exp(min(-1e-11 * log_p, 500.0)) + 1e-8 * abs(log_p)
+    # Far in a tail, the logarithms' own rounding errors exceed the tolerance.
+    slack = 1 + 1e-8 * abs(log_p)
     added, worst = 0, 0.0
     for panel in range(count):
-        error = panel_error(grid, order, panel, log_p) / slack
-        parts[panel] = 1 if error <= _TOLERANCE else 2
+        error = panel_error(grid, order, panel, log_p)
+        parts[panel] = 1 if error <= _TOLERANCE * slack else 2
         added, worst = added + parts[panel] - 1, max(worst, error)
     least = math.log(_TAIL_TOLERANCE * slack)
     down = log_share_at_end(grid, order, count, BELOW, log_p) > least
@@ -142,8 +144,8 @@ def ranking(
             if count > len(grid.offset) or kept > len(grid.log_density):
                 grid = new_grid(panels, kept, min(2 * count, room))
             result = log_probability(work, grid, order, count, scratch, table_gradient)
-            if not result > -np.inf:
-                error = 0.0
+            if result < _LEAST_LOG:
+                result, error = -np.inf, 0.0
                 break
             added, error, down, up = _plan(grid, order, count, result, parts)
             if added == 0 or count + added > room or turn == _MOST_ROUNDS - 1:
