@@ -48,9 +48,9 @@ class Nuts(BlockedStep):
         given = _weights_with_given_jumps()
         without_jumps = [rv for rv in weights if rv not in given]
         if weights and options.keys() <= _SHARED_OPTIONS:
-            return NutsWithJumps(
-                vars, model=model, **options, **({} if without_jumps else {"moves": 0})
-            )
+            if not without_jumps:
+                options["moves"] = 0
+            return NutsWithJumps(vars, model=model, **options)
         compile_kwargs = options["compile_kwargs"]
         jumps = [JumpMoves(rv, model=model, compile_kwargs=compile_kwargs) for rv in without_jumps]
         return CompoundStep([pm.NUTS(vars, model=model, **options), *jumps])

@@ -16,9 +16,9 @@ QUIETLY = {"cores": 1, "quiet": True, "compute_convergence_checks": False, "rand
 UNCOMPILED = {"mode": "FAST_COMPILE"}
 
 
-def poisson_mixture(y=Y, prior=PRIOR):
+def poisson_mixture(y=Y, prior=PRIOR, **options):
     w = ps.SparseWeights("w", prior)
-    rate = pm.Gamma("rate", SHAPE, RATE, shape=len(PRIOR))
+    rate = pm.Gamma("rate", SHAPE, RATE, shape=len(PRIOR), **options)
     ps.SparseMixture("y", w, pm.Poisson.dist(rate), observed=y)
     return w
 

@@ -52,8 +52,26 @@ def test_jumps_pass_over_counts_that_the_prior_forbids():
     prior = np.array([0.8, 0, 0, 0.2])
     with pm.Model():
         poisson_mixture(prior=prior)
-        idata = pm.sample(2000, tune=300, chains=2, **QUIETLY)
+        idata = pm.sample(
+            2000, tune=300, chains=2, step=NutsWithJumps(rounds=2, moves=80), **QUIETLY
+        )
     assert worst_z_score(idata.posterior["w"], enumerated_posterior(Y, prior)) < 4
+
+
+@pytest.mark.slow
+def test_an_ordered_transform_sorts_the_draws_and_changes_nothing_else(model, step):
+    with pm.Model():
+        poisson_mixture(transform=pm.distributions.transforms.ordered, initval=[1, 1.01, 3, 4])
+        ordered = pm.sample(2000, tune=300, chains=2, **QUIETLY).posterior
+    assert worst_z_score(ordered["w"]) < 4
+    plain = pm.sample(2000, tune=300, chains=2, model=model, step=step, **QUIETLY).posterior
+    order = plain["rate"].values.argsort()
+    for name in "w", "rate":
+        pairs = ordered[name].values.T, np.take_along_axis(plain[name].values, order, -1).T
+        for ours, theirs in zip(*pairs, strict=True):
+            assert abs(ours.mean() - theirs.mean()) < 4 * np.hypot(
+                az.mcse(ours.T), az.mcse(theirs.T)
+            )
 
 
 def test_nuts_alone_is_exact_for_the_weights_and_in_a_funnel():

@@ -36,11 +36,12 @@ class Chain:
     def __init__(
         self, block: Block, settings: Settings, tune: int, rng: np.random.Generator
     ) -> None:
-        target, positions, _ = self._block = block
+        target, positions, moving = self._block = block
         self._settings, self._tune, self._rng, self._draw = settings, tune, rng, 0
         self.jumps = Jumps(target, positions, settings.moves, tune, rng)
         self.nuts = FixedCountNuts(*block, settings.target_accept, settings.max_treedepth, rng)
-        self._effort = Effort(target.access.observations, labels_matter=positions.size == 0)
+        # Without parameters of their own, components are known by their labels, as predictors are.
+        self._effort = Effort(target.access.observations, labels_matter=len(moving) < target.size)
 
     def compile(self, point: PointType) -> None:
         """Compile the kernels, so that chains in other processes need not."""
@@ -59,12 +60,12 @@ class Chain:
             check_start(target, x)
         self.jumps.begin_draw(x, point)
 
-        is_exploring, transitions = self._draw < self.jumps.exploring_draws, []
+        is_exploring, transitions, evaluations = self._draw < self.jumps.exploring_draws, [], 0
         for i in range(1 if is_exploring else self._settings.rounds or self._effort.rounds):
-            self.jumps.attempt(x)
+            evaluations += self.jumps.attempt(x)
             transitions.append(self.nuts.move(x, tune and i == 0))
         if tune and not is_exploring:
-            evaluations = sum(self._settings.moves + 2 * t.gradients for t in transitions)
+            evaluations += 2 * sum(transition.gradients for transition in transitions)
             self._effort.observe(x[: target.size], evaluations)
         self._draw += 1
         return target.write(x, point, self._rng), transitions, target.logp(x)[0]

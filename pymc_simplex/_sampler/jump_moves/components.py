@@ -1,11 +1,41 @@
 """Finds each component's parameters by asking the log probability, whatever their layout."""
 
-import numpy as np
+from collections.abc import Collection
+from typing import Any
 
+import numpy as np
+import pymc as pm
+from pymc.blocking import PointType
+from pytensor.tensor import TensorVariable
+
+from pymc_simplex._sampler.jump_moves.ordered import UnorderedTarget, ordered_values
 from pymc_simplex._sampler.jump_moves.target import Target
 
+_NUDGE = 0.1
 
-def find_components(target: Target, x: np.ndarray) -> np.ndarray:
+
+def target_and_components(
+    model: pm.Model,
+    rv: TensorVariable,
+    point: PointType,
+    moving: Collection[TensorVariable] | None,
+    compile_kwargs: dict[str, Any] | None,
+) -> tuple[Target, np.ndarray]:
+    """Compile the target for a vector of weights, and find its components' parameters."""
+    arguments = model, rv, point, moving, compile_kwargs
+    for key in ordered_values(model, point, rv.type.shape[0]):
+        unordered = UnorderedTarget(key, *arguments)
+        x = unordered.read(point)
+        x[unordered.keys] += 2 * _NUDGE * np.arange(unordered.size)  # so that nudges keep the order
+        positions = _find_components(unordered, x)
+        if (unordered.positions([key]) == positions.T).all(1).any():
+            unordered.sort_with(positions)
+            return unordered, positions
+    target = Target(*arguments)
+    return target, _find_components(target, target.read(point))
+
+
+def _find_components(target: Target, x: np.ndarray) -> np.ndarray:
     """Return the positions in the target's vector of each component's parameters, one row each.
 
     A parameter belongs to a component if the likelihood feels it only when that component has
@@ -18,7 +48,7 @@ def find_components(target: Target, x: np.ndarray) -> np.ndarray:
     def likelihood(is_on: np.ndarray, nudged: int | None = None) -> float:
         vector = np.concatenate([is_on / is_on.sum(), x[size:]])
         if nudged is not None:
-            vector[nudged] += 0.1
+            vector[nudged] += _NUDGE
         return max(-np.inf, target.logp(vector)[1])  # NaN would differ from itself
 
     alone, everyone = np.eye(size, dtype=bool), np.ones(size, dtype=bool)

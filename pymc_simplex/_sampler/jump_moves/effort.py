@@ -6,8 +6,8 @@ import numpy as np
 
 _WINDOW = 100
 _MOST_ROUNDS = 32
-# In evaluations of one component at one observation: some tens of milliseconds a draw.
-_MOST_WORK = 6e6
+# In evaluations of one component at one observation: about ten milliseconds a draw.
+_MOST_WORK = 3e6
 # The autocorrelation time of the count that leaves an ESS of over 400 in 4,000 draws with room to
 # spare, since a short window underestimates it.
 _COUNT_TIME = 2.5

@@ -46,6 +46,7 @@ class Jumps:
         self._tune, self._rng, self._draw = tune, rng, -1
         self._learner = ProposalLearner(target, positions, target.access.observations)
         self._curvature: np.ndarray | None = None
+        self._costly_share = 0.5
         # Components without parameters of their own, as in a regression, are refitted and not cut.
         self._refits = positions.size == 0 and target.size <= _MOST_WEIGHTS_TO_REFIT
         self._refits &= target.access.observations > 0
@@ -73,24 +74,27 @@ class Jumps:
             if phase == 0:
                 self._cut(x)
 
-    def attempt(self, x: np.ndarray) -> None:
-        """Attempt a round of jumps on `x`."""
-        if self._moves and not self._is_settling:
-            self._attempt(x, self._moves)
+    def attempt(self, x: np.ndarray) -> int:
+        """Attempt a round of jumps on `x`, and return about how many evaluations they cost."""
+        return self._attempt(x, self._moves) if self._moves and not self._is_settling else 0
 
-    def _attempt(self, x: np.ndarray, moves: int) -> None:
+    def _attempt(self, x: np.ndarray, moves: int) -> int:
         logp, proposals = self._target.logp.address, self._learner.proposals
         jump(logp, x, self._positions, self._allowed, proposals, moves, self.tally, self._rng)
-        if self._curvature is not None:
-            # Most refits fail before they cost an evaluation, so small models can afford many.
-            refits = math.ceil(moves * (1 + 10_000 / (500 + self._target.access.observations)))
-            refit(logp, x, self._curvature, refits, self._rng)
+        if self._curvature is None:
+            return moves
+        # Many refits fail before they cost an evaluation. Tuning finds how many can be afforded.
+        refits = math.ceil(2 * moves / max(self._costly_share, 0.1))
+        evaluations = refit(logp, x, self._curvature, refits, self._rng)
+        if self._draw < self._tune and refits:
+            self._costly_share += 0.05 * (evaluations / refits - self._costly_share)
+        return moves + evaluations
 
     def _cut(self, x: np.ndarray) -> None:
         """Give half of a component to a copy of it, if a label is free. Not a reversible move."""
         cut, weights = x.copy(), x[: self._target.size]
         old, new = self._rng.choice(len(weights), p=weights / weights.sum()), weights.argmin()
         cut[old] = cut[new] = weights[old] / 2
-        cut[self._positions[new]] = x[self._positions[old]]
+        cut[self._positions[new]] = x[self._positions[old]] + 1e-6  # an order allows no ties
         if weights[new] == 0 and np.isfinite(self._target.logp(cut)[0]):
             x[:] = cut

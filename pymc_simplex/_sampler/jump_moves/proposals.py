@@ -12,7 +12,7 @@ _MEMORY = 128
 _FIT_EVERY = 12
 _BLIND_SPLITS = 6
 # Measuring a component costs a few evaluations for each parameter, so large ones are measured less.
-_PARAMETERS_PER_DRAW = 2
+_PARAMETERS_PER_DRAW = 3
 
 
 class ProposalLearner:
@@ -29,7 +29,7 @@ class ProposalLearner:
         self._noise = np.full(dimension, 0.1)
         # Newborn weights range from a fraction of one observation to half of them all.
         logits = np.linspace(-math.log1p(observations) - 1, -1, 4)
-        self._share = make_normals(logits[:, None], max(1.0, (logits[1] - logits[0]) / 2))
+        self._share = make_normals(logits[:, None], np.maximum(1.0, (logits[1] - logits[0]) / 2))
         self._fit()
 
     def learn(self, x: np.ndarray, rng: np.random.Generator) -> None:
@@ -39,7 +39,7 @@ class ProposalLearner:
         self._idle = np.concatenate([self._idle, x[self._positions[weights == 0]]])[-4 * _MEMORY :]
         if self._draws % _FIT_EVERY == 0:
             self._fit()
-        if self._draws % math.ceil(dimension / _PARAMETERS_PER_DRAW):
+        if self._draws % (2 + dimension // _PARAMETERS_PER_DRAW):
             return
         on = np.flatnonzero(weights)
         k = on[rng.integers(len(on))]
@@ -49,7 +49,8 @@ class ProposalLearner:
         if len(on) > 1:
             # The winners of a race of exponential clocks are drawn in proportion to their weights.
             pair = on[np.argsort(rng.exponential(size=len(on)) / weights[on])[:2]]
-            self._learn_pair(x, *sorted(pair, key=weights.__getitem__), rng)
+            light, heavy = pair[np.argsort(weights[pair])]
+            self._learn_pair(x, light, heavy, rng)
 
     def _learn_pair(self, x: np.ndarray, light: int, heavy: int, rng: np.random.Generator) -> None:
         """Fit one component in place of two, and remember how they differ if it comes close."""

@@ -11,9 +11,8 @@ from pymc.util import RandomGenerator
 from pytensor.tensor import TensorVariable
 
 from pymc_simplex._sampler.interrupts import defer_interrupts
-from pymc_simplex._sampler.jump_moves.components import find_components
+from pymc_simplex._sampler.jump_moves.components import target_and_components
 from pymc_simplex._sampler.jump_moves.jumps import ACCEPTANCES, Jumps, acceptance_rates
-from pymc_simplex._sampler.jump_moves.target import Target
 from pymc_simplex._weights import is_sparse_weights
 
 
@@ -75,10 +74,9 @@ class JumpMoves(BlockedStep):
         self.vars: list[TensorVariable] = []
         self.weights, self.moves = weights, moves
         point = model.initial_point(0)
-        self._target = Target(model, weights, point, None, compile_kwargs)
-        x = self._target.read(point)
-        self._positions = find_components(self._target, x)
-        Jumps(self._target, self._positions, moves, 0, np.random.default_rng(0)).compile(x)
+        target, positions = target_and_components(model, weights, point, None, compile_kwargs)
+        self._target, self._positions = target, positions
+        Jumps(target, positions, moves, 0, np.random.default_rng(0)).compile(target.read(point))
 
     def setup_chain(self, rng: RandomGenerator, tune: int, draws: int) -> None:
         """Start afresh, on the model's present data."""

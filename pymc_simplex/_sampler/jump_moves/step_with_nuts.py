@@ -12,10 +12,9 @@ from pytensor.tensor import TensorVariable
 
 from pymc_simplex._sampler.interrupts import defer_interrupts
 from pymc_simplex._sampler.jump_moves.chain import Block, Chain, Settings
-from pymc_simplex._sampler.jump_moves.components import find_components
+from pymc_simplex._sampler.jump_moves.components import target_and_components
 from pymc_simplex._sampler.jump_moves.jumps import ACCEPTANCES, acceptance_rates
 from pymc_simplex._sampler.jump_moves.step import can_jump
-from pymc_simplex._sampler.jump_moves.target import Target
 
 _NUTS_STATS = {
     **dict.fromkeys(["step_size", "mean_tree_accept", "energy", "model_logp"], (float, ())),
@@ -41,7 +40,8 @@ class NutsWithJumps(BlockedStep):
         The variables to sample, among them the weights. The default is all the continuous ones.
     rounds : int, optional
         How often a draw alternates between jumps and NUTS. By default each chain starts with one
-        round, and takes up to 32 if its count mixes slowly during tuning.
+        round, and takes up to 32 if its count mixes slowly during tuning. It stays with one if
+        other steps sample some of the variables.
     moves : int, default 24
         The jumps attempted in each round. With 0, the count is left to other steps.
     target_accept : float, default 0.8
@@ -133,7 +133,7 @@ class NutsWithJumps(BlockedStep):
             "reached_max_treedepth": min(depths) == self._settings.max_treedepth,
         }
         if self._settings.moves:
-            stats |= acceptance_rates(sum(chain.jumps.tally for chain in self._chains))
+            stats |= acceptance_rates(np.sum([chain.jumps.tally for chain in self._chains], axis=0))
         return point, [stats]
 
     @staticmethod
@@ -164,8 +164,8 @@ def _make_blocks(
 ) -> list[Block]:
     """Give each vector of weights the parameters of its own components, and all shared ones."""
     moving = set(values) - {model.rvs_to_values[rv] for rv in weights}
-    targets = [Target(model, rv, point, moving, compile_kwargs) for rv in weights]
-    positions = [find_components(target, target.read(point)) for target in targets]
+    found = [target_and_components(model, rv, point, moving, compile_kwargs) for rv in weights]
+    targets, positions = zip(*found, strict=True)
     # Every target lays out the moving variables in the same order, though not in the same places.
     places = [target.positions(moving) for target in targets]
     owned = np.array([np.isin(*pair) for pair in zip(places, positions, strict=True)])

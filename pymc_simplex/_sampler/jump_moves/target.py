@@ -91,11 +91,17 @@ class Target:
         # Plain tensors stand in for the variables, some of which may have named dimensions.
         self._weights = pt.vector("weights", shape=(self.size,), dtype="float64")
         self._inputs = {v: pt.tensor(dtype=v.dtype, shape=self._shapes[v.name]) for v in values}
-        stand_ins = {v: v.type.filter_variable(tensor) for v, tensor in self._inputs.items()}
-        graphs = _log_probabilities(model, rv, self._weights)
-        self._graphs = graph_replace(graphs, stand_ins, strict=False)
+        self._graphs = self._on_inputs(*_log_probabilities(model, rv, self._weights))
         self._moving, self._options = moving, compile_kwargs or {}
         self._compile()
+
+    def _on_inputs(self, logp: TensorVariable, likelihood: TensorVariable) -> list[TensorVariable]:
+        stand_ins = {v: v.type.filter_variable(tensor) for v, tensor in self._inputs.items()}
+        return graph_replace([logp, likelihood], stand_ins, strict=False)
+
+    def _arrangement(self, x: TensorVariable) -> TensorVariable | None:
+        """Return the order in which the model reads the vector, if that is not its own."""
+        return None
 
     def _compile(self) -> None:
         # As constants, the data need no arguments, and terms of the data alone are computed once.
@@ -112,17 +118,18 @@ class Target:
             for value in self._inputs:
                 zeros = np.zeros(self._shapes[value.name])
                 parts.append(next(gradients) if value in self._moving else zeros)
-            self.gradient = self._compile_vector(logp, *parts)
+            self.gradient = self._compile_vector(logp, _join(*parts))
 
-    def _compile_vector(self, *outputs: TensorVariable) -> VectorFunction:
+    def _compile_vector(self, logp: TensorVariable, rest: TensorVariable) -> VectorFunction:
+        """Compile the logp, followed by a number or by a vector like the argument."""
         x = pt.vector("x", shape=(self.length,), dtype="float64")
-        parts = {self._weights: x[: self.size]}
-        for value, tensor in self._inputs.items():
-            parts[tensor] = (
-                x[self.slices[value.name]].reshape(tensor.type.shape).astype(value.dtype)
-            )
-        joined = pt.concatenate([pt.flatten(output).astype("float64") for output in outputs])
-        vector = graph_replace([joined], parts, strict=False)
+        read, order = x, self._arrangement(x)
+        if order is not None:
+            read, rest = x[order], pt.zeros_like(rest)[order].set(rest) if rest.ndim else rest
+        parts = {self._weights: read[: self.size]}
+        for v, tensor in self._inputs.items():
+            parts[tensor] = read[self.slices[v.name]].reshape(tensor.type.shape).astype(v.dtype)
+        vector = graph_replace([_join(logp, rest)], parts, strict=False)
         return VectorFunction(pm.compile([x], vector, on_unused_input="ignore", **self._options))
 
     def follow_data(self) -> None:
@@ -178,3 +185,7 @@ def _log_probabilities(
     size = rv.type.shape[0]
     by_count = log_prior + log_face_density(np.arange(1, size + 1), size)
     return pt.add(by_count[(weights > 0).sum() - 1], *terms), likelihood
+
+
+def _join(*tensors: TensorVariable) -> TensorVariable:
+    return pt.concatenate([pt.flatten(tensor).astype("float64") for tensor in tensors])

@@ -9,7 +9,7 @@ The subdivision is that of WALNUTS (Bou-Rabee, Carpenter, Kleppe and Liu 2025).
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -145,7 +145,7 @@ def advance(
     Returns whether the way back would take as many steps, the energy errors of the first and the
     last attempt, and the number of gradients.
     """
-    steps = np.int64(1)
+    steps: Any = np.int64(1)  # for a literal, Numba would compile the callee a second time
     first_error = error = _leapfrogs(dynamics, start, length, steps, end)
     while error > _MOST_ERROR and steps < 2**_MOST_HALVINGS:
         steps *= 2

@@ -57,9 +57,9 @@ def _squared_distance(
 @kernel
 def refit(
     logp: int, x: np.ndarray, curvature: np.ndarray, attempts: int, rng: np.random.Generator
-) -> None:
-    """Attempt so many jumps on `x`. `logp` is the address of the log probability."""
-    size = len(curvature)
+) -> int:
+    """Attempt so many jumps on `x`, and count the calls to the function at the address `logp`."""
+    size, evaluations = len(curvature), 0
     lower, centre = np.empty((MOST_REFITTED, MOST_REFITTED)), np.empty(MOST_REFITTED)
     candidate, current = x.copy(), call(logp, x)[0]
     labels, count, back, has_moved = np.empty(size, np.int64), 0, 0.0, True
@@ -73,7 +73,7 @@ def refit(
                     labels[k], labels[count] = labels[count], k
                     count += 1
             if not 0 < count <= MOST_REFITTED:
-                return
+                break
             back = _factor(curvature, labels[:count], lower, centre)
             back -= 0.5 * _squared_distance(x, labels[:count], lower, centre)
 
@@ -109,8 +109,9 @@ def refit(
                 break
         if rest > 0:
             candidate[on[-1]] = rest
-            proposed = call(logp, candidate)[0]
+            proposed, evaluations = call(logp, candidate)[0], evaluations + 1
             if proposed < np.inf and math.log(rng.random()) < proposed - current + log_ratio:
                 for k in range(size):
                     x[k] = candidate[k]
                 current, has_moved = proposed, True
+    return evaluations
