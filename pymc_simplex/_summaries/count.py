@@ -91,8 +91,8 @@ def count_summary(
     problems = []
     if problem := disagreement or sampling_problem(summary):
         problems.append(
-            f"{problem} Sample for longer, and if NUTS alone samples the weights, add JumpMoves "
-            "to help it between counts."
+            f"{problem} Sample for longer. If you named a nuts_sampler, leave it out, so that "
+            "pm.sample also makes jumps between counts."
         )
     # A regression may well use all its predictors, and has no others to add.
     if "inclusion" not in summary and (problem := cap_problem(summary, fit)):
