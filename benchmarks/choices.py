@@ -67,7 +67,7 @@ def compare(job, peer_name, build, peer, sizes, arrays, exact, promise=0):
         *(f"{1e3 * mine:.3g}", f"{own_error:.0e}", f"{own_wait:.1f}"),
         peer_name.format(size),
         *(f"{1e3 * yours:.3g}", f"{other_error:.0e}", f"{other_wait:.1f}"),
-        f"{yours / mine:.1f}x",
+        f"{yours / mine:.1f}x" if np.isfinite(other_error) else "the peer fails",
     )
 
 
@@ -147,9 +147,10 @@ def time_ranking(rows, options, places, noise="normal"):
         def peer(nodes, rows):
             return partial(thurstone, order=order[rows], places=places, nodes=nodes)
 
-    # One grid can't give a long order eight digits, so the check is against our own value.
+    # The check is against our value for each row alone, which the tests hold to 1e-8.
     ranking = partial(ps.PerturbedRanking.dist, noise=noise, top=places)
-    exact = pm.logp(ranking(x[:CHECKED]), order[:CHECKED, :places]).eval(mode="FAST_COMPILE")
+    exact = pt.stack([pm.logp(ranking(x[i]), order[i, :places]) for i in range(CHECKED)])
+    exact = exact.eval(mode="FAST_COMPILE")
     job = f"{noise} ranking, {places} of {options}, {rows} rows"
     compare(
         job, name, lambda x: pm.logp(ranking(x), order[:, :places]), peer, sizes, (x,), exact, 1e-8
@@ -223,7 +224,10 @@ def time_inverse(rows, options):
 
 JOBS = {
     "probit": (time_probit, [(500, 4), (500, 7), (100, 20)]),
-    "ranking": (time_ranking, [(500, 6, 6), (200, 20, 3), (30, 100, 100), (5000, 6, 6, "gumbel")]),
+    "ranking": (
+        time_ranking,
+        [(500, 6, 6), (200, 20, 3), (100, 20, 20), (30, 100, 100), (5000, 6, 6, "gumbel")],
+    ),
     "shares": (time_shares, [(1500, 6, 0.07), (1500, 6, 0.4)]),
     "inverse": (time_inverse, [(500, 4), (20, 50)]),
 }

@@ -4,13 +4,16 @@ A row with up to three rivals on offer is integrated exactly. One with more goes
 propagation, which takes much longer to compile, and so has an entry kernel of its own.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from pymc_simplex._compile.jit import inline, kernel, subroutine
+from pymc_simplex._compile.jit import inline, kernel, nonallocating, subroutine
 from pymc_simplex._compile.lanes import WIDTH, store
 from pymc_simplex._perturbed.kernels.differences import (
     CERTAIN,
     Choices,
+    Contest,
     covariance_index,
     new_contest,
     report,
@@ -74,24 +77,38 @@ def _queue_rows(choices: Choices, count: int, queue: np.ndarray) -> int:
     return queued
 
 
+class _Scratch(NamedTuple):
+    """What the rows with up to three rivals need."""
+
+    queue: np.ndarray
+    path: np.ndarray
+    readings: np.ndarray
+    leads: np.ndarray
+    lead_slopes: np.ndarray
+    pair_slopes: np.ndarray
+    slopes: np.ndarray
+
+
 @subroutine
 def _integrate_small_rows(choices: Choices) -> None:
-    """Settle the rows with one to three rivals. Fewer than three are padded with hopeless ones."""
-    contest = new_contest(3)
-    correlation, path = contest.correlation, new_lanes(_PATH_LINES).reshape(PATH_SHAPE)
-    readings = new_lanes(_READINGS_LINES).reshape(READINGS_SHAPE)
-    leads, lead_slopes, pair_slopes, slopes = (
+    """Settle the rows with one to three rivals."""
+    scratch = _Scratch(
+        np.empty(len(choices.x) + 1, np.intp),
+        new_lanes(_PATH_LINES).reshape(PATH_SHAPE),
+        new_lanes(_READINGS_LINES).reshape(READINGS_SHAPE),
         np.empty(3),
         np.empty(3),
         np.empty(3),
         np.empty((3, 3)),
     )
-    queue, laid_for, panels, is_valid = (
-        np.empty(len(choices.x) + 1, np.intp),
-        (-1, -1, -1),
-        0,
-        False,
-    )
+    _integrate_with(choices, new_contest(3), scratch)
+
+
+@nonallocating
+def _integrate_with(choices: Choices, contest: Contest, scratch: _Scratch) -> None:
+    """Pad a row that has fewer than three rivals with hopeless ones, and integrate it."""
+    queue, path, readings, leads, lead_slopes, pair_slopes, slopes = scratch
+    correlation, laid_for, panels, is_valid = contest.correlation, (-1, -1, -1), 0, False
     for count in range(1, min(MOST_EXACT_OPTIONS, choices.x.shape[1])):
         for row in queue[: _queue_rows(choices, count, queue)]:
             choice = choices.chosen[row]

@@ -86,7 +86,7 @@ def set_up(covariance: np.ndarray, choice: int, rival_bits: int, contest: Contes
     return True
 
 
-@inline
+@nonallocating
 def write_leads(choices: Choices, row: int, contest: Contest, leads: np.ndarray) -> float:
     """Write a row's standardised leads, and return the factor by which they had to be shrunk."""
     count, own, worst = choices.rival_count[row], choices.x[row, choices.chosen[row]], 0.0
@@ -99,7 +99,7 @@ def write_leads(choices: Choices, row: int, contest: Contest, leads: np.ndarray)
     return shrinkage
 
 
-@inline
+@nonallocating
 def report(
     choices: Choices,
     row: int,
