@@ -1,7 +1,7 @@
 from ._entmax import entmax, sparsemax
 from ._estimator import BayesianClustering, SparseGaussianMixture
 from ._families.gaussian import GaussianComponents, GaussianSplitMerge
-from ._families.table import TableComponents
+from ._families.table import TableComponents, TableSplitMerge
 from ._mixture import Independent, SparseMixture
 from ._perturbed import (
     PerturbedCategorical,
@@ -21,7 +21,7 @@ from ._plots import (
     plot_profiles,
     plot_weights,
 )
-from ._sampler.jump_moves import JumpMoves
+from ._sampler.jump_moves import JumpMoves, NutsWithJumps
 from ._summaries import (
     CountWarning,
     cluster_table,
@@ -45,6 +45,7 @@ __all__ = [
     "GaussianSplitMerge",
     "Independent",
     "JumpMoves",
+    "NutsWithJumps",
     "PerturbedCategorical",
     "PerturbedRanking",
     "PerturbedSparsemax",
@@ -53,6 +54,7 @@ __all__ = [
     "SparseMixture",
     "SparseWeights",
     "TableComponents",
+    "TableSplitMerge",
     "cluster_table",
     "cluster_weights",
     "coclustering",

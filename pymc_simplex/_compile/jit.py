@@ -11,9 +11,12 @@ from typing import Any, cast
 import numba
 from numba.extending import overload_method, register_jitable
 
+from pymc_simplex._compile.pipeline import SubroutineCompiler
+
 # Spelled out because a kernel would otherwise inherit the flags of whichever graph compiled it
 # first. Fusing multiply-adds is the one liberty that keeps NaN, infinity and the order of sums.
 _OPTIONS = {"fastmath": {"contract"}, "error_model": "numpy"}
+_SUBROUTINE = {"pipeline_class": SubroutineCompiler, **_OPTIONS}
 
 
 @cache
@@ -38,17 +41,17 @@ def kernel[F: Callable[..., Any]](function: F) -> F:
 
 def subroutine[F: Callable[..., Any]](function: F) -> F:
     """Let kernels call `function`, which compiles faster for having no entry from Python."""
-    return cast(F, register_jitable(**_OPTIONS)(function))
+    return cast(F, register_jitable(**_SUBROUTINE)(function))
 
 
 def inline[F: Callable[..., Any]](function: F) -> F:
     """Make a `subroutine` that is copied into its callers, as suits the body of a hot loop."""
-    return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
+    return cast(F, register_jitable(forceinline=True, **_SUBROUTINE)(function))
 
 
 def nonallocating[F: Callable[..., Any]](function: F) -> F:
     """Make a `subroutine` that allocates nothing, and so need not count references to arrays."""
-    return cast(F, register_jitable(_nrt=False, **_OPTIONS)(function))
+    return cast(F, register_jitable(_nrt=False, **_SUBROUTINE)(function))
 
 
 def kernel_for(module: str, function: Any) -> Any:
@@ -66,7 +69,7 @@ def method[F: Callable[..., Any]](prototype: F) -> F:
     name = prototype.__name__
 
     @overload_method(
-        numba.types.BaseNamedTuple, name, strict=False, jit_options={"_nrt": False, **_OPTIONS}
+        numba.types.BaseNamedTuple, name, strict=False, jit_options={"_nrt": False, **_SUBROUTINE}
     )
     @wraps(prototype)
     def choose(self: Any, *arguments: Any) -> Any:

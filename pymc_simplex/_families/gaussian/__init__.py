@@ -1,6 +1,5 @@
-"""`GaussianComponents`, and the step method that samples their mixture."""
+"""Gaussian components, with a prior that is scaled to the data."""
 
-from pymc_simplex._families.gaussian.components import GaussianComponents
-from pymc_simplex._families.gaussian.step import GaussianSplitMerge
+from pymc_simplex._families.gaussian.components import GaussianComponents, GaussianSplitMerge
 
 __all__ = ["GaussianComponents", "GaussianSplitMerge"]

@@ -1,41 +1,25 @@
-"""`GaussianComponents`: means and covariances under a prior that is scaled to the data."""
+"""`GaussianComponents`, and the step method that samples their mixture."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.logprob.transforms import Transform
+from pymc.distributions.mixture import MixtureRV
 from pytensor.tensor import TensorVariable
 
-from pymc_simplex._families.gaussian.kernels.mixture_state import DIAGONAL, TIED
-from pymc_simplex._families.gaussian.prior import GaussianPrior, scale_prior
-from pymc_simplex._families.gaussian.table import read_table
-from pymc_simplex._families.gaussian.wishart import InverseWishart, Wishart
-from pymc_simplex._tables.numbers import Table
-
-
-class Standardise(Transform):
-    """Measures the means from the data's centre in units of its range.
-
-    A transform survives when PyMC copies a model, so this one also carries what the step method
-    must know: the prior, and the names of the covariance and of the rate.
-    """
-
-    name = "standard"
-
-    def __init__(self, prior: GaussianPrior, covariance_name: str, rate_name: str) -> None:
-        self.prior, self.covariance_name, self.rate_name = prior, covariance_name, rate_name
-
-    def forward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
-        return ((value - self.prior.centre) / self.prior.scale).astype(value.dtype)
-
-    def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
-        return (value * self.prior.scale + self.prior.centre).astype(value.dtype)
-
-    def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
-        return pt.zeros_like(value) + np.log(self.prior.scale)
+from pymc_simplex._families.gaussian.prior import GaussianPrior
+from pymc_simplex._families.gaussian.scaling import scale_prior
+from pymc_simplex._families.gaussian.screened import with_screen
+from pymc_simplex._families.gaussian.variables import Standardise, add_gaussian_variables
+from pymc_simplex._families.recognition import feeding, is_same_distribution
+from pymc_simplex._families.step import SplitMerge
+from pymc_simplex._families.variables import Dimensions, column_coordinates
+from pymc_simplex._mixture import Independent
+from pymc_simplex._mixture.random_variable import SparseMixtureRV
+from pymc_simplex._sampler.choice import register_compiled_step
+from pymc_simplex._tables.numbers import read_numbers
 
 
 def GaussianComponents(
@@ -45,7 +29,7 @@ def GaussianComponents(
     shape: int | Sequence[int] | None = None,
     dims: str | Sequence[str] | None = None,
     covariance_type: str = "full",
-    prior: str = "malsiner-walli",
+    prior: str = "adaptive",
 ) -> TensorVariable:
     r"""Add K Gaussians to the model, and return them as the `comp_dists` of a mixture.
 
@@ -76,20 +60,23 @@ def GaussianComponents(
     covariance_type : {"full", "tied", "diag", "spherical"}
         As in scikit-learn, the covariance has shape (K, D, D), (D, D), (K, D) or (K,). For data of
         shape (N,) there are no feature axes.
-    prior : {"malsiner-walli", "richardson-green"}
-        The first has the median for :math:`m`, and :math:`c_0 = 2.5`, :math:`g_0 = 0.5`. The second
-        has the midrange, 2 and 0.2. For covariance matrices, both shapes gain (D - 1) / 2.
+    prior : {"adaptive", "malsiner-walli", "richardson-green"}
+        The second has the median for :math:`m`, and :math:`c_0 = 2.5`, :math:`g_0 = 0.5`. The third
+        has the midrange, 2 and 0.2. For covariance matrices, both shapes gain (D - 1) / 2. The
+        default is the second, except that a `SparseMixture` leaves out wild cells and copies of
+        rows, and that with more than four features it learns how alike the covariances are
+        (`{name}_pooling`, which is added to :math:`c_0`) and in which features the means differ.
 
     Returns
     -------
     TensorVariable
-        A batch of K `MvNormal` distributions, or of `Normal` ones for data of shape (N,).
+        A batch of K normal distributions, each over a row of the data.
 
     Raises
     ------
     ValueError
-        If a column is constant, infinite, not numeric or collinear with others, or if the data have
-        a point mass. The message names the column.
+        If a column is constant, two-valued, infinite, not numeric or collinear with others, or if
+        it has a point mass. The message names the column.
 
     References
     ----------
@@ -107,81 +94,94 @@ def GaussianComponents(
     >>> model["c_covariance"].type.shape
     (15, 2, 2)
     """
-    model = pm.modelcontext(None)
-    table = read_table(data)
-    law = scale_prior(table, covariance_type, prior)
-    lengths = _add_dims(model, model.name_for(name), table, shape, dims, law.has_matrices)
-    component, *features = lengths
-
-    def axes(*names: str) -> dict[str, Any]:
-        return {"dims": names or None, "shape": tuple(lengths[name] for name in names)}
-
-    rate_name, covariance_name = f"{name}_rate", f"{name}_covariance"
-    mean = pm.Normal(
-        f"{name}_mean",
-        law.centre,
-        law.scale,
-        default_transform=Standardise(law, *map(model.name_for, (covariance_name, rate_name))),
-        **axes(component, *features[:1]),
+    table = read_numbers(data)
+    scaled, size = scale_prior(table, covariance_type, prior), table.values.shape[1]
+    axes = Dimensions(name, shape, dims, size)
+    features = (
+        [] if table.is_vector else [axes.add(axes.feature, column_coordinates(table.labels, size))]
     )
-    batch = [] if law.structure == TIED else [component]
-    hyper_rate, floor = law.hyper_rate / law.scale**2, law.floor * law.scale**2
-    if law.has_matrices:
-        rate = Wishart(rate_name, law.hyper_shape, np.diag(hyper_rate), **axes(*features))
-        covariance = InverseWishart(
-            covariance_name, law.shape, rate + np.diag(floor), **axes(*batch, *features)
-        )
-    else:
-        if law.structure != DIAGONAL:
-            features, hyper_rate, floor = [], hyper_rate[0], floor[0]
-        rate = pm.Gamma(rate_name, law.hyper_shape, hyper_rate, **axes(*features))
-        covariance = pm.InverseGamma(
-            covariance_name, law.shape, rate + floor, **axes(*batch, *features)
-        )
-    return component_distribution(law, mean, covariance)
+    return component_distribution(scaled, *add_gaussian_variables(name, scaled, axes, features))
 
 
 def component_distribution(
     prior: GaussianPrior, mean: TensorVariable, covariance: TensorVariable
 ) -> TensorVariable:
     """Build the batch of Gaussians from the model's variables."""
-    if prior.is_vector:
-        return pm.Normal.dist(mean, pt.sqrt(covariance))
-    if not prior.has_matrices:
-        variances = covariance if prior.structure == DIAGONAL else covariance[:, None]
-        covariance = variances[..., None] * np.eye(len(prior.scale))
-    return pm.MvNormal.dist(mean, cov=covariance)
+    if prior.has_matrices:
+        return with_screen(pm.MvNormal.dist(mean, cov=covariance), prior.screen, False)
+    is_spherical = prior.covariance_type == "spherical" and not prior.is_vector
+    normal = pm.Normal.dist(mean, pt.sqrt(covariance[:, None] if is_spherical else covariance))
+    normal = with_screen(normal, prior.screen, prior.is_vector)
+    return normal if prior.is_vector else Independent.dist(normal)
 
 
-def _add_dims(
-    model: pm.Model, name: str, table: Table, shape: Any, dims: Any, matrices: bool
-) -> dict[str, int]:
-    """Return the lengths of the component and feature dimensions, which are added if new."""
-    given = [dims] if isinstance(dims, str) else list(dims or [])
-    component, feature = [*given, *[f"{name}_component", f"{name}_feature"][len(given) :]][:2]
-    features = table.values.shape[1]
-    if shape is None and component not in model.dim_lengths:
-        raise ValueError("give the number of components as shape=, or as dims= with coordinates")
-    cap, *rest = np.atleast_1d(_length(model, component) if shape is None else shape)
-    if rest not in ([], [features]) or len(given) > 2 or cap < 1 or cap != int(cap):
-        raise ValueError(
-            f"shape must be K or (K, {features}) with K at least 1, and dims one or two names; "
-            f"got shape={shape} and dims={dims}"
-        )
-    labels = table.names if len(set(table.names or ())) == features else range(features)
-    coords: dict[str, Any] = {component: range(int(cap))}
-    if not table.is_vector:
-        coords[feature] = model.coords.get(feature) or labels
-    if matrices:
-        coords[f"{feature}_bis"] = coords[feature]
-    for dim, values in coords.items():
-        length = int(cap) if dim == component else features
-        if dim not in model.dim_lengths:
-            model.add_coord(dim, values)
-        elif _length(model, dim) != length:
-            raise ValueError(f"dimension {dim!r} has length {_length(model, dim)}, not {length}")
-    return {dim: len(values) for dim, values in coords.items()}
+@register_compiled_step
+class GaussianSplitMerge(SplitMerge):
+    """Compiled Gibbs sweeps with split, merge, birth and death moves.
 
+    `pm.sample` picks this step for the weights and components of an observed mixture of
+    `SparseWeights` and `GaussianComponents`, provided that they feed nothing else but
+    `pm.Deterministic`. Each chain starts from its own random count, unless `initvals` sets the
+    means. The components are shuffled in every draw, and those that are off are prior draws.
 
-def _length(model: pm.Model, dim: str) -> int:
-    return int(model.dim_lengths[dim].eval(mode="FAST_COMPILE"))
+    `sample_stats` gains `split_acceptance`, `merge_acceptance`, `birth_acceptance` and
+    `death_acceptance`, which are NaN in a draw that did not try the move, and `n_occupied`, the
+    number of components that hold a row.
+
+    Parameters
+    ----------
+    vars : list of variables, optional
+        Selects the mixtures to sample, by any of their variables. The default is all of them.
+    sweeps : int, optional
+        Sweeps over the data for each draw. The default falls from dozens to one as the data grow.
+        Set it with ``pm.sample(gaussian_split_merge={"sweeps": 100})``.
+    model : Model, optional
+        The default is the model in context.
+    rng : int or Generator, optional
+        `pm.sample` replaces it for each chain.
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> import pymc_simplex as ps
+    >>> x = [0.1, 0.3, 0.2, 5.1, 5.4]
+    >>> with pm.Model():
+    ...     w = ps.SparseWeights("w", shape=4)
+    ...     y = ps.SparseMixture("y", w, ps.GaussianComponents("c", x, shape=4), observed=x)
+    ...     ps.GaussianSplitMerge(sweeps=100).sweeps
+    [100]
+    """
+
+    name = "gaussian_split_merge"
+    components_name = "GaussianComponents"
+
+    @staticmethod
+    def find_prior(model: pm.Model, rv: TensorVariable) -> tuple[GaussianPrior, str] | None:
+        transforms = map(model.rvs_to_transforms.get, feeding(model, rv.owner.inputs[2:]))
+        markers = [transform for transform in transforms if isinstance(transform, Standardise)]
+        if len(markers) != 1:
+            return None
+        prior, prefix = markers[0].prior, markers[0].prefix
+        mean, covariance = (model.named_vars.get(f"{prefix}_{x}") for x in ("mean", "covariance"))
+        if mean is None or covariance is None or rv.ndim != mean.ndim:
+            return None
+        if not is_same_distribution(
+            rv.owner.inputs[2], component_distribution(prior, mean, covariance)
+        ):
+            return None
+        # PyMC's own mixture does not ask its components what to leave out.
+        is_screened = isinstance(rv.owner.op, SparseMixtureRV)
+        return prior if is_screened else replace(prior, screen=None), prefix
+
+    @staticmethod
+    def hard_for_nuts(model: pm.Model) -> dict[TensorVariable, TensorVariable]:
+        """Map the means of each mixture in several features to its weights."""
+        return {
+            mean: rv.owner.inputs[1]
+            for rv in model.observed_RVs
+            if isinstance(rv.owner.op, MixtureRV)
+            for mean in feeding(model, rv.owner.inputs[2:])
+            if isinstance(model.rvs_to_transforms[mean], Standardise)
+            and mean.ndim == 2
+            and min(mean.type.shape) > 1
+        }

@@ -7,6 +7,7 @@ component that is made to carry that scatter gains nothing by shrinking onto the
 import numpy as np
 from scipy.spatial import KDTree
 
+from pymc_simplex._families.gaussian.screening import is_on_a_grid
 from pymc_simplex._tables.numbers import Table
 
 # A tie is a heap if it holds this many times the rows of each of its nearest distinct values.
@@ -24,7 +25,14 @@ def hidden_scatter(table: Table) -> np.ndarray:
     # Rounding reunites ties that arithmetic has parted.
     unit = np.round((table.values - np.nanmin(table.values, axis=0)) / span, 12)
     among_rows = _scatter_of_duplicate_rows(unit, table)
-    in_columns = [_scatter_in_column(unit[:, j], table, j) for j in range(len(span))]
+    for j, column in enumerate(unit.T):
+        for heap in far_heaps(column):
+            raise ValueError(
+                f"{table.describe(j)} has {np.count_nonzero(column == heap)} values of exactly "
+                f"{table.values[column == heap, j][0]:g}, far from all others, which no Gaussian "
+                "can fit; if that is a code for missing, use NaN, or else BayesianClustering"
+            )
+    in_columns = [scatter_in_column(column, rounding_step(column)) for column in unit.T]
     return np.maximum(in_columns, among_rows) * span**2
 
 
@@ -38,33 +46,42 @@ def _largest_ties(points: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, .
     return ties, distances[:, 0], counts[ties] >= _HEAP_RATIO * counts[neighbours].max(axis=1)
 
 
-def _scatter_in_column(column: np.ndarray, table: Table, j: int) -> float:
-    known = column[~np.isnan(column)]
-    values, counts = np.unique(known, return_counts=True)
-    step = np.quantile(np.diff(values), 0.5, method="lower")
-    # Even without ties, a trace of scatter keeps every factorisation finite.
-    scatter = max(counts.max() - 1, 0.01) * step**2 / 12
+def rounding_step(column: np.ndarray) -> float:
+    """Return the usual distance between neighbouring values."""
+    return np.quantile(np.diff(np.unique(column[~np.isnan(column)])), 0.5, method="lower")
+
+
+def resolution(column: np.ndarray) -> float:
+    """Return the distance between neighbouring values where they are densest."""
+    return np.quantile(np.diff(np.unique(column[~np.isnan(column)])), 0.1, method="lower")
+
+
+def find_heaps(column: np.ndarray) -> list[tuple[float, int, float]]:
+    """List the values that far more rows have than have those nearby, with counts and gaps."""
+    values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
     ties, gaps, heaped = _largest_ties(values[:, None], counts)
-    for tie, gap in zip(ties[heaped], gaps[heaped], strict=True):
-        others = known[known != values[tie]]
-        if gap > 10 * max(step, others.std()):
-            value = table.values[column == values[tie], j][0]
-            raise ValueError(
-                f"{table.describe(j)} has {counts[tie]} values of exactly {value:g}, far from all "
-                "others, which no Gaussian can fit; if that is a code for missing, use NaN instead"
-            )
+    return list(zip(values[ties[heaped]], counts[ties[heaped]], gaps[heaped], strict=True))
+
+
+def far_heaps(column: np.ndarray) -> list[float]:
+    """List the heaps that lie far from all other values, as codes for missing do."""
+    known, step = column[~np.isnan(column)], rounding_step(column)
+    heaps = find_heaps(column)
+    return [value for value, _, gap in heaps if gap > 10 * max(step, known[known != value].std())]
+
+
+def scatter_in_column(column: np.ndarray, step: float) -> float:
+    """Return the sum of squares that a column's worst tie may be hiding."""
+    known = column[~np.isnan(column)]
+    # Even without ties, a trace of scatter keeps every factorisation finite.
+    scatter = max(np.unique_counts(known).counts.max() - 1, 0.01) * step**2 / 12
+    for value, count, _ in find_heaps(column):
         # A heap stands for the stretch in which twice as many other values lie, but spreads no
         # wider than a quarter of the column does, which would hide real clusters.
-        reach = np.median(np.sort(abs(others - values[tie]))[: counts[tie]])
+        reach = np.median(np.sort(abs(known[known != value] - value))[:count])
         width = min(step + 8 * (reach - step), np.sqrt(12) * known.std() / 4)
-        scatter = max(scatter, (counts[tie] - 1) * max(width, 0) ** 2 / 12)
+        scatter = max(scatter, (count - 1) * max(width, 0) ** 2 / 12)
     return scatter
-
-
-def _is_on_a_grid(column: np.ndarray) -> bool:
-    """Tell whether neighbouring gaps are alike. Between random values, their median ratio is 3."""
-    log_gaps = np.log(np.diff(np.unique(column)))
-    return len(log_gaps) < 10 or bool(np.median(abs(np.diff(log_gaps))) < np.log(2.1))
 
 
 def _scatter_of_duplicate_rows(unit: np.ndarray, table: Table) -> float:
@@ -80,14 +97,15 @@ def _scatter_of_duplicate_rows(unit: np.ndarray, table: Table) -> float:
         cells = ", ".join(f"{table.describe(j)} = {x:g}" for j, x in enumerate(table.values[row]))
         raise ValueError(
             f"{counts[tie]} rows are duplicates of row {row} ({cells}), a point mass that no "
-            "Gaussian can fit; drop the copies, or use NaN if they stand for missing values"
+            "Gaussian can fit; use NaN if they stand for missing values, or else BayesianClustering"
         )
     copies, replicated = np.median(counts), len(rows) > 20 and np.gcd.reduce(counts) > _MOST_COPIES
     for j in range(unit.shape[1] if copies > _MOST_COPIES else 0):
-        if replicated or not _is_on_a_grid(rows[:, j]):
+        if replicated or not is_on_a_grid(np.unique(rows[:, j])):
             raise ValueError(
                 f"a typical row occurs {copies:.0f} times, though {table.describe(j)} is not "
-                "rounded enough to explain that; drop the duplicate rows, or each becomes a cluster"
+                "rounded enough to explain that, so each would become a cluster; the default prior "
+                "and BayesianClustering count duplicate rows once"
             )
     if len(ties) == 0 or unit.shape[1] == 1:
         return 0.0

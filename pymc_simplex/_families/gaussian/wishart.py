@@ -6,22 +6,23 @@ PyMC's own Wishart takes only whole degrees of freedom and has no inverse.
 from typing import Any
 
 import numpy as np
+import pytensor
 import pytensor.tensor as pt
 from pymc.distributions.distribution import Continuous, SymbolicRandomVariable
 from pymc.distributions.multivariate import multigammaln
 from pymc.distributions.shape_utils import rv_size_is_none
 from pymc.distributions.transforms import _default_transform
-from pymc.logprob.transforms import Transform
 from pymc.pytensorf import normalize_rng_param
 from pytensor.graph import Apply
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.utils import normalize_size_param
 
 from pymc_simplex._families.gaussian.kernels.log_cholesky import expand_log_cholesky
+from pymc_simplex._families.variables import ArrayTransform
 from pymc_simplex._ops.kernel_op import KernelOp
 
 
-def _gram(factor: TensorVariable) -> TensorVariable:
+def _gram(factor: Any) -> Any:
     """Return `factor @ factor.mT`, without BLAS."""
     return (factor[..., :, None, :] * factor[..., None, :, :]).sum(-1)
 
@@ -30,7 +31,7 @@ def _half_log_determinant(factor: TensorVariable) -> TensorVariable:
     return pt.log(pt.diagonal(factor, axis1=-2, axis2=-1)).sum(-1)
 
 
-class LogCholesky(Transform):
+class LogCholesky(ArrayTransform):
     """Packs the Cholesky factor: the log of each diagonal entry, and its row divided by it.
 
     A change of a feature's units only shifts one coordinate.
@@ -46,19 +47,15 @@ class LogCholesky(Transform):
         self.places = np.zeros((size, size), int)
         self.places[self.rows, self.columns] = np.arange(len(self.rows))
 
-    def pack(self, factor: Any, xp: Any = np) -> Any:
-        """Turn Cholesky factors into coordinates, with NumPy or PyTensor as `xp`."""
+    def pack(self, value: Any, xp: Any = np) -> Any:
+        factor = xp.linalg.cholesky(value)
         diagonal = factor[..., self.rows, self.rows]
         ratios = factor[..., self.rows, self.columns] / diagonal
         return xp.where(self.on_diagonal, xp.log(diagonal), ratios)
 
-    def unpack(self, value: Any, xp: Any = np) -> Any:
-        """Turn coordinates into Cholesky factors."""
-        unit = value[..., self.places] * self.below + np.eye(len(self.below))
-        return xp.exp(value[..., self.places.diagonal()])[..., None] * unit
-
-    def forward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
-        return self.pack(pt.linalg.cholesky(value), pt)
+    def unpack(self, coordinates: Any, xp: Any = np) -> Any:
+        unit = coordinates[..., self.places] * self.below + np.eye(len(self.below))
+        return _gram(xp.exp(coordinates[..., self.places.diagonal()])[..., None] * unit)
 
     def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
         expand = ExpandLogCholesky(len(self.below))
@@ -90,7 +87,7 @@ class ExpandLogCholesky(KernelOp):
         return [(input_shapes[0][0], self.size, self.size)]
 
     def definition(self, *inputs: TensorVariable) -> list[TensorVariable]:
-        return [_gram(LogCholesky(self.size).unpack(inputs[0], pt))]
+        return [LogCholesky(self.size).unpack(inputs[0], pt)]
 
 
 class WishartRV(SymbolicRandomVariable):
@@ -118,7 +115,7 @@ class WishartRV(SymbolicRandomVariable):
         )
         bartlett = normals * np.tri(features, k=-1) + pt.sqrt(gammas)[..., None] * np.eye(features)
         draw = _gram(cls.factor(bartlett, pt.linalg.cholesky(inner_rate)))
-        draw = pt.specify_shape(draw, normals.type.shape)
+        draw = pt.specify_shape(draw, normals.type.shape).astype(pytensor.config.floatX)
         op = cls(inputs=[rng, size, inner_shape, inner_rate], outputs=[next_rng, draw])
         return op(rng, size, shape, rate)
 
@@ -151,12 +148,14 @@ class Wishart(Continuous):
     rv_op = WishartRV.rv_op
 
     @classmethod
-    def dist(cls, alpha: float, rate: Any, **kwargs: Any) -> TensorVariable:
+    def dist(cls, alpha: Any, rate: Any, **kwargs: Any) -> TensorVariable:
         """Create the distribution without adding it to a model."""
-        return super().dist([pt.as_tensor(alpha, dtype="float64"), pt.as_tensor(rate)], **kwargs)
+        return super().dist(
+            [pt.cast(np.float64(1) * alpha, "float64"), pt.as_tensor(rate)], **kwargs
+        )
 
     def support_point(rv: TensorVariable, size: Any, shape: Any, rate: Any) -> TensorVariable:
-        return pt.broadcast_to(shape * pt.linalg.inv(rate), rv.shape)
+        return pt.broadcast_to(shape * pt.linalg.inv(rate), rv.shape).astype(rv.dtype)
 
     def logp(value: TensorVariable, shape: Any, rate: Any) -> TensorVariable:
         power = 2 * shape - rate.type.shape[-1] - 1
@@ -172,7 +171,7 @@ class InverseWishart(Wishart):
     rv_op = InverseWishartRV.rv_op
 
     def support_point(rv: TensorVariable, size: Any, shape: Any, rate: Any) -> TensorVariable:
-        return pt.broadcast_to(rate / shape, rv.shape)
+        return pt.broadcast_to(rate / shape, rv.shape).astype(rv.dtype)
 
     def logp(value: TensorVariable, shape: Any, rate: Any) -> TensorVariable:
         factor, rate_factor = pt.linalg.cholesky(value), pt.linalg.cholesky(rate)

@@ -90,6 +90,10 @@ class Family:
     # The rest are optional.
 
     @method
+    def prepare(self) -> None:
+        """Work out whatever follows from the parameters, which Python may have changed."""
+
+    @method
     def log_correction(self, k: int) -> float:
         """Return log(prior * likelihood / proposal) at a slot's parameters, less `log_evidence`.
 

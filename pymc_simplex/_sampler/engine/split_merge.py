@@ -14,6 +14,7 @@ is never positive. So a move often ends before any are proposed, and a merge bef
 
 import math
 
+import numpy as np
 from numpy.random import Generator
 
 from pymc_simplex._compile.jit import nonallocating
@@ -66,7 +67,7 @@ def split_or_merge(
         return filled
     second = first if is_split else (first + 1 + pick(rng, t)) % filled
     # Numba would compile each method again for each constant that it is called with.
-    left, right, whole = len(sizes) + LEFT, len(sizes) + RIGHT, len(sizes) + WHOLE
+    left, right, whole = np.intp(LEFT), np.intp(RIGHT), np.intp(WHOLE)
     move, level = SPLIT if is_split else MERGE, log_uniform(rng)
     tally[move, TRIED] += 1
     family.begin_move(first, second, filled)

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numpy as np
 from numpy.random import Generator
 
 from pymc_simplex._compile.linalg import fill
@@ -37,6 +38,7 @@ def run_sweeps(
     """
     weights, partition, densities, deal, tally = state
     labels, filled = partition.labels, count
+    family.prepare()
     for sweep in range(schedule.sweeps):
         is_start = starts_from_labels and sweep == 0
         if not is_start:
@@ -60,7 +62,7 @@ def run_sweeps(
                 remove_cluster(family, partition, k, filled)
         if is_start:
             for k in range(filled):
-                family.begin_move(k, k, 0 * filled)
+                family.begin_move(k, k, np.intp(0))
                 family.log_evidence(k)
                 family.propose(rng, k)
         else:

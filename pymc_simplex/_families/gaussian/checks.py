@@ -1,15 +1,12 @@
 """Refusing data that no Gaussian can fit."""
 
-from typing import Any
-
 import numpy as np
 
-from pymc_simplex._tables.numbers import Table, read_numbers
+from pymc_simplex._tables.numbers import Table
 
 
-def read_table(data: Any) -> Table:
-    """Convert data as `read_numbers` does, and check that each column has a spread to model."""
-    table = read_numbers(data)
+def refuse_flat_columns(table: Table) -> None:
+    """Raise unless each column has a spread to model."""
     rows, features = table.values.shape
     if rows < 2 or features < 1:
         raise ValueError(f"data needs at least 2 rows and 1 feature, got {rows} and {features}")
@@ -22,12 +19,22 @@ def read_table(data: Any) -> Table:
             raise ValueError(f"{description} is constant, so it has no variance to model; drop it")
         if not 1e-100 < span < 1e100:
             raise ValueError(f"{description} spans {span:.0e}, too extreme to square; rescale it")
-    return table
+
+
+def refuse_two_valued_columns(table: Table) -> None:
+    """Raise for a yes/no column, whose two values Gaussians take for clusters or for no spread."""
+    for j, column in enumerate(table.values.T):
+        known = column[~np.isnan(column)]
+        if len(known) > 20 and len(np.unique(known)) == 2:
+            raise ValueError(
+                f"{table.describe(j)} has only two values, which a Gaussian can't describe; "
+                "BayesianClustering and TableComponents take such columns as they are"
+            )
 
 
 def refuse_collinear_columns(table: Table) -> None:
     """Raise if the rows lie in a hyperplane, onto which a covariance matrix would collapse."""
-    size, features = table.values.shape
+    size, features = np.count_nonzero(~np.isnan(table.values).all(axis=1)), table.values.shape[1]
     if size <= features:
         raise ValueError(
             f"{size} rows are too few for covariance matrices of {features} features, since the "
@@ -46,6 +53,6 @@ def refuse_collinear_columns(table: Table) -> None:
     if len(involved) > 1:
         raise ValueError(
             f"{' and '.join(map(table.describe, involved))} are collinear, so every covariance "
-            'would be singular; drop one of them, or use covariance_type="diag". A row that lies '
-            "millions of deviations from the rest, such as a code for missing, does this too"
+            'would be singular; drop one of them, or use covariance_type="diag" or '
+            "BayesianClustering"
         )

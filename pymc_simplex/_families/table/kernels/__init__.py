@@ -1,0 +1,1 @@
+"""The compiled code of tables with columns of several types."""

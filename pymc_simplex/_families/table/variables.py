@@ -1,0 +1,151 @@
+"""The variables of a `TablePrior` in a model."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.dist_math import betaln
+from pytensor.tensor import TensorVariable
+
+from pymc_simplex._families.gaussian.variables import add_gaussian_variables
+from pymc_simplex._families.table.formulas import Variables
+from pymc_simplex._families.table.kernels.counts import DISPERSION_PRIOR
+from pymc_simplex._families.table.kernels.measurements import BEND_SPREAD, DOF_PRIOR, MOST_STRAY
+from pymc_simplex._families.table.prior import TablePrior
+from pymc_simplex._families.variables import ArrayTransform, Dimensions, mixed_by_column
+
+
+class Between(ArrayTransform):
+    """The log odds of a value's place between two limits."""
+
+    name = "between"
+
+    def __init__(self, low: Any, high: Any) -> None:
+        self.low, self.high = low, high
+
+    def pack(self, value: Any, xp: Any = np) -> Any:
+        return xp.log(value - self.low) - xp.log(self.high - value)
+
+    def unpack(self, coordinates: Any, xp: Any = np) -> Any:
+        return self.low + (self.high - self.low) / (1 + xp.exp(-coordinates))
+
+    def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        return np.log(self.high - self.low) - pt.softplus(value) - pt.softplus(-value)
+
+
+class Logs(ArrayTransform):
+    """The logarithms of a matrix that has one joint density."""
+
+    name = "log"
+    ndim_supp = 2
+
+    def pack(self, value: Any, xp: Any = np) -> Any:
+        return xp.log(value)
+
+    def unpack(self, coordinates: Any, xp: Any = np) -> Any:
+        return xp.exp(coordinates)
+
+    def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        return value.sum()
+
+
+class LogRatios(ArrayTransform):
+    """The log of each answer's probability over that of its item's last answer."""
+
+    name = "ratios"
+    ndim_supp = 2
+
+    def __init__(self, starts: np.ndarray) -> None:
+        self.lasts, answers = starts[1:] - 1, np.arange(starts[-1])
+        self.items = np.arange(len(self.lasts)).repeat(np.diff(starts))
+        self.free = np.delete(answers, self.lasts)
+        self.places = np.minimum(answers - self.items, len(self.free) - 1)
+        self.is_free, self.members = (
+            np.isin(answers, self.free),
+            np.eye(len(self.lasts))[self.items],
+        )
+
+    def pack(self, value: Any, xp: Any = np) -> Any:
+        return xp.log(value[..., self.free]) - xp.log(value[..., self.lasts[self.items[self.free]]])
+
+    def unpack(self, coordinates: Any, xp: Any = np) -> Any:
+        odds = xp.exp(coordinates[..., self.places] * self.is_free)
+        return odds / (odds @ self.members)[..., self.items]
+
+    def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        return pt.log(self.unpack(value, pt)).sum()
+
+
+def add_table_variables(name: str, prior: TablePrior, axes: Dimensions) -> Variables:
+    """Add the variables, and return those that the likelihood reads."""
+    prefix, variables = pm.modelcontext(None).name_for(name), {}
+    coordinates = prior.columns.coordinates
+    if "measurement" in coordinates:
+        dim, (low, high) = (
+            axes.add(f"{prefix}_measurement", coordinates["measurement"]),
+            prior.bend_limits,
+        )
+        variables["mean"], variables["covariance"] = add_gaussian_variables(
+            name, prior.gaussian, axes, [dim]
+        )
+        limits = {"lower": low, "upper": high, "default_transform": Between(low, high)}
+        variables["bend"] = pm.TruncatedNormal(
+            f"{name}_bend", 0, BEND_SPREAD, **limits, **axes(dim)
+        )
+        variables["dof"] = pm.Gamma(f"{name}_dof", *DOF_PRIOR)
+        variables["stray"] = pm.Uniform(
+            f"{name}_stray", 0, MOST_STRAY, default_transform=Between(0, MOST_STRAY)
+        )
+    if "answer" in coordinates:
+        dim = axes.add(f"{prefix}_answer", coordinates["answer"])
+        variables["probability"] = _probability(
+            f"{name}_probability", prior, **axes(axes.component, dim)
+        )
+    if "count_column" in coordinates:
+        dim = axes.add(f"{prefix}_count_column", coordinates["count_column"])
+        dispersion = pm.LogNormal(f"{name}_dispersion", *DISPERSION_PRIOR, **axes(dim))
+        means = _count_mean(f"{name}_count_mean", prior, dispersion, **axes(axes.component, dim))
+        variables |= {"count_mean": means, "dispersion": dispersion}
+    return variables
+
+
+def _probability(name: str, prior: TablePrior, **axes: Any) -> TensorVariable:
+    transform = LogRatios(prior.columns.starts)
+    items = transform.items
+
+    def draw(options: TensorVariable, _: Any) -> TensorVariable:
+        alphas = pt.as_tensor(prior.alphas)[options[items], np.arange(len(items))]
+        gammas = pm.Gamma.dist(alphas, 1, shape=axes["shape"])
+        return gammas / (gammas @ transform.members)[:, items]
+
+    return mixed_by_column(
+        name,
+        prior.frequencies,
+        lambda value, _: prior.log_item_priors(pt.log(value), pt),
+        draw,
+        np.tile(prior.log_concentration_probabilities, (len(transform.lasts), 1)),
+        prior.frequencies,
+        default_transform=transform,
+        **axes,
+    )
+
+
+def _count_mean(name: str, prior: TablePrior, dispersion: Any, **axes: Any) -> TensorVariable:
+    columns = np.arange(len(prior.count_averages))
+
+    def draw(options: TensorVariable, r: TensorVariable) -> TensorVariable:
+        shapes = (shape[columns, options] for shape in prior.count_shapes(r))
+        above, below = (pm.Gamma.dist(shape, 1, shape=axes["shape"]) for shape in shapes)
+        return r * above / below
+
+    return mixed_by_column(
+        name,
+        dispersion,
+        lambda value, r: prior.log_count_priors(value, r, pt, betaln),
+        draw,
+        np.tile(prior.log_concentration_probabilities, (len(columns), 1)),
+        prior.count_averages,
+        default_transform=Logs(),
+        **axes,
+    )
