@@ -8,11 +8,11 @@ import dataclasses
 import itertools
 
 import numpy as np
+from pymc_simplex._families.gaussian.chain import Chain, Schedule
+from pymc_simplex._families.gaussian.table import read_table
 from scipy import special, stats
 
-from pymc_simplex._families.gaussian.chain import Chain, Schedule
 from pymc_simplex._families.gaussian.prior import scale_prior
-from pymc_simplex._families.gaussian.table import read_table
 
 COUNT_PRIOR = np.array([0.1, 0.3, 0.15, 0.05, 0.4])
 # Many tries of one move outweigh the others, which would otherwise hide a fault in it.

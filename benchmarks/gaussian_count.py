@@ -17,12 +17,12 @@ import pandas as pd
 import pymc as pm
 from arviz_stats.base import array_stats
 from labelled_data import familiar
+from pymc_simplex._families.gaussian.chain import Chain, default_schedule
+from pymc_simplex._families.gaussian.table import read_table
 from timing import best_seconds, print_header, print_row
 
 import pymc_simplex as ps
-from pymc_simplex._families.gaussian.chain import Chain, default_schedule
 from pymc_simplex._families.gaussian.prior import scale_prior
-from pymc_simplex._families.gaussian.table import read_table
 
 UNIFORM, GEOMETRIC = np.full(30, 1 / 30), 0.5 ** np.arange(1, 16) / (1 - 0.5**15)
 

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from pymc_simplex._plots import style
 from pymc_simplex._summaries import coclustering
+from pymc_simplex._summaries.fit import Level
 
 _STRIP = 0.025
 
@@ -19,6 +20,7 @@ def plot_coclustering(
     *,
     count: int | None = None,
     legend: bool = True,
+    level: Level | None = None,
     model: pm.Model | None = None,
     var_name: str | None = None,
     ax: Axes | None = None,
@@ -31,7 +33,7 @@ def plot_coclustering(
 
     Parameters
     ----------
-    idata, count, model, var_name
+    idata, count, level, model, var_name
         As in `membership`.
     rows : int or array_like
         At most how many evenly spaced rows to show, or their positions. Up to 5,000.
@@ -54,7 +56,7 @@ def plot_coclustering(
     ...     ps.plot_coclustering(idata).get_xlabel()
     '3 rows, by likeliest cluster'
     """
-    matrix = coclustering(idata, rows, count=count, model=model, var_name=var_name)
+    matrix = coclustering(idata, rows, count=count, level=level, model=model, var_name=var_name)
     order, size = matrix["order"].values, len(matrix)
     clusters, lengths = np.unique(matrix["cluster"], return_counts=True)
     starts = lengths.cumsum() - lengths
@@ -79,5 +81,5 @@ def plot_coclustering(
     style.label_axes(ax, f"{size:,} {matrix.dims[0]}s, by likeliest cluster", "Cluster")
     sns.despine(ax=ax, left=True, bottom=True)
     if legend:
-        ax.figure.colorbar(image, ax=ax, shrink=0.8, label="Probability of sharing a component")
+        ax.figure.colorbar(image, ax=ax, shrink=0.8, label="Probability of belonging together")
     return ax

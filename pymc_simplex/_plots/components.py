@@ -13,7 +13,7 @@ from seaborn.utils import relative_luminance
 
 from pymc_simplex._plots import style
 from pymc_simplex._summaries import count_summary
-from pymc_simplex._summaries.fit import Fit
+from pymc_simplex._summaries.fit import Fit, Level
 from pymc_simplex._summaries.labelling import Labelling
 from pymc_simplex._summaries.reading import read_fit_or_weights
 from pymc_simplex._summaries.table import ordered_weights
@@ -36,6 +36,7 @@ def plot_weights(
     *,
     count: int | None = None,
     legend: bool = True,
+    level: Level | None = None,
     model: pm.Model | None = None,
     var_name: str | None = None,
     ax: Axes | None = None,
@@ -55,7 +56,7 @@ def plot_weights(
         which is all of them for Dirichlet weights: give it to see what those waste.
     legend : bool
         Whether to add a legend.
-    model, var_name
+    level, model, var_name
         As in `count_summary`.
     ax : Axes, optional
         Where to draw. By default, in a new figure.
@@ -78,7 +79,7 @@ def plot_weights(
     if not isinstance(fits, Mapping) or not fits:
         raise TypeError("idata must be a DataTree, or a mapping from names to (idata, model) pairs")
     pairs = [fit if isinstance(fit, tuple | list) else (fit, model) for fit in fits.values()]
-    read = [read_fit_or_weights(tree, its_model, var_name) for tree, its_model in pairs]
+    read = [read_fit_or_weights(tree, its_model, var_name, level) for tree, its_model in pairs]
     if isinstance(idata, xr.DataTree) and isinstance(read[0], WeightsFit):
         by_chain = np.arange(read[0].size).reshape(read[0].shape)
         labels = [f"Chain {chain}" for chain in read[0].chains]
@@ -93,8 +94,8 @@ def plot_weights(
     colours = {name: style.colour(k) for k, name in enumerate(names)}
 
     ax = style.axes_or_new(ax, 7, 1.3 + 0.5 * len(sticks))
-    for level, stick in enumerate(sticks):
-        _draw_stick(ax, level, stick, colours)
+    for height, stick in enumerate(sticks):
+        _draw_stick(ax, height, stick, colours)
     ax.set(xlim=(0, 1), ylim=(len(sticks) - 0.5, -0.5))
     ax.set_yticks(range(len(sticks)), labels, **style.PLAIN_TEXT)
     ax.tick_params(axis="y", length=0)
@@ -125,36 +126,37 @@ def _component_stick(
     return _Stick(weights[draws].mean(axis=0)[order], [str(labels[k]) for k in named], "Others")
 
 
-def _draw_stick(ax: Axes, level: int, stick: _Stick, palette: Mapping[str, Any]) -> None:
+def _draw_stick(ax: Axes, height: int, stick: _Stick, palette: Mapping[str, Any]) -> None:
     shares, lefts = stick.shares, stick.shares.cumsum() - stick.shares
     colours = [palette[name] for name in stick.names]
     colours += [style.SPARE] * (len(shares) - len(colours))
     # A white edge would wipe out a sliver, and a sliver of spare weight is what one looks for.
     edges = np.where(shares > 0.01, 0.8, 0)
-    ax.barh(level, shares, 0.7, lefts, color=colours, edgecolor="white", linewidth=edges)
+    ax.barh(height, shares, 0.7, lefts, color=colours, edgecolor="white", linewidth=edges)
     for left, share, colour in zip(lefts, shares, colours, strict=True):
         if share >= _NARROWEST_LABELLED_SHARE:
             ink = "white" if relative_luminance(colour) < 0.3 else "black"
-            ax.text(left + share / 2, level, f"{share:.2f}", color=ink, ha="center", va="center")
+            ax.text(left + share / 2, height, f"{share:.2f}", color=ink, ha="center", va="center")
 
 
 def plot_count(
     idata: xr.DataTree,
     *,
     legend: bool = True,
+    level: Level | None = None,
     model: pm.Model | None = None,
     var_name: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw the posterior of the number of components against its prior.
+    """Draw the posterior of the number of clusters, or of components against their prior.
 
-    One bar counts the components that are on, which is what the prior is about, and the other
-    those that hold a row. Whiskers reach two Monte Carlo standard errors each way. If
+    For components, one bar counts those that are on, which is what the prior is about, and the
+    other those that hold a row. Whiskers reach two Monte Carlo standard errors each way. If
     `count_summary` finds a problem, each chain's own probabilities are marked.
 
     Parameters
     ----------
-    idata, model, var_name
+    idata, level, model, var_name
         As in `count_summary`.
     legend, ax
         As in `plot_weights`.
@@ -173,13 +175,16 @@ def plot_count(
     ...     ps.plot_count(idata).get_xlabel()
     'Number of components'
     """
-    summary = count_summary(idata, warn=False, model=model, var_name=var_name)
+    summary = count_summary(idata, warn=False, level=level, model=model, var_name=var_name)
+    if summary.attrs["level"] == "cluster":  # The cap on the components is far too wide a view.
+        seen = summary["count"].where(summary["probability"].any("kind")).max()
+        summary = summary.sel(count=slice(int(seen) + 2))
     counts = summary["count"].values
 
     ax = style.axes_or_new(ax, 5.5, 3.4)
     handles: list[Any] = []
     bars = [("on", -0.2, "0.35", "Posterior, on"), ("filled", 0.2, "0.75", "Posterior, with rows")]
-    if summary.sizes["kind"] == 1:
+    if summary.sizes["kind"] == 1 or summary.attrs["level"] == "cluster":
         bars = [("on", 0, "0.35", "Posterior")]
     for kind, shift, shade, label in bars:
         heights, errors = (summary[name].sel(kind=kind).values for name in ("probability", "mcse"))
@@ -207,7 +212,7 @@ def plot_count(
         handles += ax.plot(counts, summary["prior"], "o--", label="Prior", markersize=5, **look)
     ax.set(xlim=(0.4, counts[-1] + 0.6), ylim=(0, None))
     ax.set_xticks(counts[:: 1 + len(counts) // 16])
-    style.label_axes(ax, "Number of components", "Probability")
+    style.label_axes(ax, f"Number of {summary.attrs['level']}s", "Probability")
     if legend:
         ax.legend(handles=handles, frameon=False)
     return ax

@@ -14,6 +14,7 @@ from pymc_simplex._plots.features import feature_label, feature_positions, label
 from pymc_simplex._plots.shares import RowShares, row_shares
 from pymc_simplex._summaries.columns import read_columns
 from pymc_simplex._summaries.density import density_at
+from pymc_simplex._summaries.fit import Level
 from pymc_simplex._summaries.labelling import Labelling
 from pymc_simplex._summaries.reading import read_fit
 
@@ -28,6 +29,7 @@ def plot_density(
     prob: float = 0.89,
     count: int | None = None,
     legend: bool = True,
+    level: Level | None = None,
     model: pm.Model | None = None,
     var_name: str | None = None,
     ax: Axes | None = None,
@@ -38,7 +40,7 @@ def plot_density(
 
     Parameters
     ----------
-    idata, count, model, var_name
+    idata, count, level, model, var_name
         As in `membership`. `count` affects only the colours of the histogram.
     feature : str or int, optional
         The name or position of the feature, by default the first. Any others are marginalised.
@@ -61,17 +63,19 @@ def plot_density(
     ...     ps.plot_density(idata, prob=0.95).get_xlabel()
     'y'
     """
-    fit = read_fit(idata, model, var_name)
-    (position,) = [0] if feature is None else feature_positions(fit.features, [feature])
+    fit = read_fit(idata, model, var_name, level)
+    columns = read_columns(fit)
+    wanted = None if feature is None else [feature]
+    column = columns[feature_positions([each.label for each in columns], wanted)[0]]
     if fit.per_row:
         raise ValueError("the weights or components differ by row, so there is no one density")
-    column = read_columns(fit)[position]
-    discrete = fit.is_discrete(position)
+    assert column.feature is not None
+    discrete = fit.is_discrete(column.feature)
     shares = row_shares(fit, Labelling(fit.mixture, fit.rows, count))
     grid = _grid(shares.in_view(column.cells), discrete)
     if column.categories is not None:
         grid = np.arange(len(column.categories))
-    points = fit.rows_along(position, grid if column.categories is None else column.categories)
+    points = fit.rows_along(column.feature, column.categories or grid)
     curve = density_at(fit.mixture, points, prob)
 
     ax = style.axes_or_new(ax, 7, 3.4)
@@ -105,7 +109,7 @@ def _grid(values: np.ndarray, discrete: bool) -> np.ndarray:
     even = np.linspace(low - margin, high + margin, _GRID_POINTS)
     quantiles = np.unique(np.nanquantile(values, np.linspace(0, 1, _GRID_POINTS // 2)))
     if discrete:
-        return np.unique(np.r_[even, quantiles].round())
+        return np.unique(np.r_[even, quantiles].round().clip(min(low, 0)))
     # A value in the data may be a point mass, such as a limit of censoring, which has no density.
     return np.setdiff1d(np.r_[even, (quantiles[1:] + quantiles[:-1]) / 2], values)
 

@@ -19,7 +19,7 @@ from pymc_simplex._plots.density import draw_histogram
 from pymc_simplex._plots.features import feature_label, feature_positions, label_categories
 from pymc_simplex._plots.shares import RowShares, row_shares
 from pymc_simplex._summaries.columns import Column, read_columns
-from pymc_simplex._summaries.fit import Fit
+from pymc_simplex._summaries.fit import Fit, Level
 from pymc_simplex._summaries.intervals import check_prob
 from pymc_simplex._summaries.labelling import Labelling
 from pymc_simplex._summaries.reading import read_fit
@@ -38,6 +38,7 @@ def plot_clusters(
     prob: float = 0.89,
     count: int | None = None,
     legend: bool = True,
+    level: Level | None = None,
     model: pm.Model | None = None,
     var_name: str | None = None,
     ax: Axes | None = None,
@@ -50,7 +51,7 @@ def plot_clusters(
 
     Parameters
     ----------
-    idata, count, model, var_name
+    idata, count, level, model, var_name
         As in `membership`.
     features : sequence of str or int, optional
         The names or positions of one or two features. By default, the first two, with numbers
@@ -79,7 +80,7 @@ def plot_clusters(
     ...     ps.plot_clusters(idata, [1, 0], ellipses=True).get_xlabel()
     'Feature 1'
     """
-    fit = read_fit(idata, model, var_name)
+    fit = read_fit(idata, model, var_name, level)
     columns = _available_columns(fit, extra, features)
     positions = feature_positions([column.label for column in columns], features)
     if features is None:
@@ -125,6 +126,7 @@ def plot_pairs(
     prob: float = 0.89,
     count: int | None = None,
     legend: bool = True,
+    level: Level | None = None,
     model: pm.Model | None = None,
     var_name: str | None = None,
 ) -> np.ndarray:
@@ -132,7 +134,7 @@ def plot_pairs(
 
     Parameters
     ----------
-    idata, count, model, var_name
+    idata, count, level, model, var_name
         As in `membership`.
     features : sequence of str or int, optional
         The names or positions of 2 to 20 features. By default, all.
@@ -154,7 +156,7 @@ def plot_pairs(
     ...     ps.plot_pairs(idata).shape
     (2, 2)
     """
-    fit = read_fit(idata, model, var_name)
+    fit = read_fit(idata, model, var_name, level)
     columns = _available_columns(fit, extra, features)
     shown = [columns[j] for j in feature_positions([column.label for column in columns], features)]
     size = len(shown)
@@ -210,7 +212,7 @@ def _available_columns(fit: Fit, extra: Any, features: Any) -> list[Column]:
         for name, cells in fit.rows.constants.items()
         if name in list(wanted) and name not in labels and np.ndim(cells) == 1
     }
-    return columns + (read_columns(fit, predictors)[len(fit.features) :] if predictors else [])
+    return columns + [x for x in read_columns(fit, predictors or None) if x.feature is None]
 
 
 def _scattered(fit: Fit, column: Column, seed: int) -> np.ndarray:

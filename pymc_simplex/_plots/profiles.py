@@ -13,6 +13,7 @@ from matplotlib.lines import Line2D
 from pymc_simplex._plots import style
 from pymc_simplex._plots.features import feature_label, feature_positions
 from pymc_simplex._summaries.columns import Column, read_columns
+from pymc_simplex._summaries.fit import Level
 from pymc_simplex._summaries.importance import importances
 from pymc_simplex._summaries.intervals import check_prob
 from pymc_simplex._summaries.labelling import Labelling
@@ -40,6 +41,7 @@ def plot_profiles(
     prob: float = 0.89,
     count: int | None = None,
     legend: bool = True,
+    level: Level | None = None,
     model: pm.Model | None = None,
     var_name: str | None = None,
     ax: Axes | None = None,
@@ -51,7 +53,7 @@ def plot_profiles(
 
     Parameters
     ----------
-    idata, count, model, var_name
+    idata, count, level, model, var_name
         As in `membership`.
     features : sequence of str or int, optional
         The names or positions of the columns. By default all, or if they need more than 40 lines,
@@ -77,7 +79,7 @@ def plot_profiles(
     ['y', 'owner = yes']
     """
     check_prob(prob)
-    fit = read_fit(idata, model, var_name)
+    fit = read_fit(idata, model, var_name, level)
     columns = read_columns(fit, extra)
     positions = feature_positions([column.label for column in columns], features)
     if not positions:
@@ -142,14 +144,14 @@ def _draw_lines(ax: Axes, lines: list[_Line]) -> None:
             ax.axhline(is_mean.sum() - 0.5, color=style.INK, linewidth=0.8)
         ax.vlines(zero, -0.5, is_mean.sum() - 0.5, color="0.6", linewidth=0.8, linestyle=":")
     for k in range(count):
-        levels = np.arange(len(lines)) + 0.6 * ((k + 0.5) / count - 0.5)
+        heights = np.arange(len(lines)) + 0.6 * ((k + 0.5) / count - 0.5)
         mean, lower, upper = estimates[:, k].T
-        ax.hlines(levels, lower, upper, color=style.colour(k), linewidth=1.6)
+        ax.hlines(heights, lower, upper, color=style.colour(k), linewidth=1.6)
         for part in (part for part in (is_mean, is_probability) if part.any()):
-            ax.plot(mean[part], levels[part], color=style.colour(k), linewidth=0.8, alpha=0.35)
-        ax.plot(mean, levels, **_look(k))
-    for level in range(0, len(lines), 2):
-        ax.axhspan(level - 0.5, level + 0.5, color="0.96", linewidth=0, zorder=0)
+            ax.plot(mean[part], heights[part], color=style.colour(k), linewidth=0.8, alpha=0.35)
+        ax.plot(mean, heights, **_look(k))
+    for height in range(0, len(lines), 2):
+        ax.axhspan(height - 0.5, height + 0.5, color="0.96", linewidth=0, zorder=0)
     if is_probability.any():
         ax.set_xlim(-0.03, 1.03)
     ax.set_ylim(len(lines) - 0.5, -0.5)

@@ -1,6 +1,6 @@
 """From draws with switching labels to clusters."""
 
-from pymc_simplex._summaries.assignments import membership, sample_assignments
+from pymc_simplex._summaries.assignments import membership, sample_assignments, stray_probability
 from pymc_simplex._summaries.count import CountWarning, count_summary
 from pymc_simplex._summaries.density import predictive_density
 from pymc_simplex._summaries.importance import column_importance
@@ -21,4 +21,5 @@ __all__ = [
     "predictive_density",
     "relabel",
     "sample_assignments",
+    "stray_probability",
 ]

@@ -5,6 +5,7 @@ import pymc as pm
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from pymc_simplex._summaries.fit import Level
 from pymc_simplex._summaries.labelling import Labelling
 from pymc_simplex._summaries.reading import read_fit
 
@@ -16,13 +17,15 @@ def membership(
     data: ArrayLike | None = None,
     *,
     count: int | None = None,
+    level: Level | None = None,
     model: pm.Model | None = None,
     var_name: str | None = None,
 ) -> xr.DataArray:
     """Compute each row's posterior probability of belonging to each cluster.
 
     The probabilities ``w_k f_k(y) / sum_j w_j f_j(y)`` are averaged over the relabelled draws in
-    which `count` components are on.
+    which `count` components are on. They take for granted that the row is not stray, which
+    `stray_probability` is about.
 
     Parameters
     ----------
@@ -35,6 +38,10 @@ def membership(
         The number of components to condition on. By default, the most probable one. If every draw
         has more, as with Dirichlet weights, the clusters are the `count` heaviest, and each row's
         probabilities sum to less than one by its chance of being in a spare component.
+    level : {"cluster", "component"}, optional
+        At the level of clusters, the components that overlap are joined in each draw, and `count`
+        counts the results. That is the default for `TableComponents` and `BayesianClustering`.
+        For other mixtures, each component is a cluster of its own by default.
     model : Model, optional
         By default, the model of the enclosing ``with`` block. An estimator's `idata_` needs none.
     var_name : str, optional
@@ -59,7 +66,7 @@ def membership(
     array([[0.88, 0.12],
            [0.5 , 0.5 ]])
     """
-    fit = read_fit(idata, model, var_name)
+    fit = read_fit(idata, model, var_name, level)
     rows, index = fit.new_rows(data)
     labelling = Labelling(fit.mixture, fit.rows, count)
     return xr.DataArray(
@@ -71,6 +78,46 @@ def membership(
     )
 
 
+def stray_probability(
+    idata: xr.DataTree,
+    data: ArrayLike | None = None,
+    *,
+    level: Level | None = None,
+    model: pm.Model | None = None,
+    var_name: str | None = None,
+) -> xr.DataArray:
+    """Compute each row's posterior probability of belonging to no cluster.
+
+    A row is stray if it comes from the flat background of `TableComponents`, or, at the level of
+    clusters, from a component that holds only a few rows, apart from all others. A row whose
+    probability is above a half gets the label -1. Draws of every count take part.
+
+    Parameters
+    ----------
+    idata, data, level, model, var_name
+        As in `membership`.
+
+    Returns
+    -------
+    DataArray
+        Dim ``row``, on the data's index.
+
+    Examples
+    --------
+    >>> import arviz as az, numpy as np, pymc as pm, pymc_simplex as ps
+    >>> idata = az.from_dict({"posterior": {"mu": np.tile([0.0, 50.0], (1, 4, 1))}})
+    >>> with pm.Model():
+    ...     components = pm.Normal.dist(pm.Normal("mu", shape=2))
+    ...     _ = ps.SparseMixture("y", [0.99, 0.01], components, observed=[0.0] * 99 + [50.0])
+    ...     ps.stray_probability(idata, [1.0, 49.0], level="cluster").values.round(2)
+    array([0., 1.])
+    """
+    fit = read_fit(idata, model, var_name, level)
+    rows, index = fit.new_rows(data)
+    strays = fit.mixture.stray_probability(rows)
+    return xr.DataArray(strays, fit.coords(index), fit.unit, name="stray_probability")
+
+
 def sample_assignments(
     idata: xr.DataTree,
     data: ArrayLike | None = None,
@@ -78,6 +125,7 @@ def sample_assignments(
     draws: int | None = None,
     count: int | None = None,
     random_seed: int | np.random.Generator | None = None,
+    level: Level | None = None,
     model: pm.Model | None = None,
     var_name: str | None = None,
 ) -> xr.DataArray:
@@ -88,7 +136,7 @@ def sample_assignments(
 
     Parameters
     ----------
-    idata, data, count, model, var_name
+    idata, data, count, level, model, var_name
         As in `membership`.
     draws : int, optional
         How many evenly spaced draws of each chain to use. By default, all. The result may hold
@@ -98,10 +146,10 @@ def sample_assignments(
     Returns
     -------
     DataArray
-        Cluster numbers, with dims ``(chain, draw, row)``, and -1 for a row that no component can
-        produce.
+        Cluster numbers, with dims ``(chain, draw, row)``, and -1 for a row that is stray or that
+        no component can produce.
     """
-    fit = read_fit(idata, model, var_name)
+    fit = read_fit(idata, model, var_name, level)
     rows, index = fit.new_rows(data)
     if draws is not None and draws < 1:
         raise ValueError(f"draws must be at least 1, got {draws}")

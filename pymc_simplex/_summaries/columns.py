@@ -47,7 +47,9 @@ class Column:
 def read_columns(fit: Fit, extra: Any = None) -> list[Column]:
     """List the fitted columns, and after them those of `extra` that have other names."""
     own, of_rows = np.arange(len(fit.rows)), fit.rows.units
-    columns = [_column(item, of_rows, j) for j, item in enumerate(fit.frame().items())]
+    fitted = enumerate(fit.frame().items())
+    columns = [_column(item, of_rows, j) for j, item in fitted if not fit.ignores(j)]
+    labels = [column.label for column in columns]
     if extra is None:
         return columns
     frame = read_frame(extra)
@@ -58,7 +60,7 @@ def read_columns(fit: Fit, extra: Any = None) -> list[Column]:
     has_index = isinstance(extra, pd.DataFrame | pd.Series | xr.DataArray)
     for index, units in (fit.row_index, of_rows), (fit.index, own):
         if (aligned := _aligned(cells, index, has_index)) is not None:
-            others = (item for item in aligned.items() if not find_label(fit.features, item[0]))
+            others = (item for item in aligned.items() if not find_label(labels, item[0]))
             return columns + [_column(item, units, None) for item in others]
     raise ValueError(
         f"extra must have a row for each of the {len(fit.rows)} fitted {fit.unit}s, on their index "

@@ -54,12 +54,12 @@ class _Laboratory:
 
     def __init__(self, fit: ModelFit) -> None:
         self.fit, self.model, graph = fit, fit.model, fit.graph
-        self.size = fit.mixture.weights.shape[1]
+        self.size = fit.components.weights.shape[1]
         self.axes: dict[str, int] = {}
         self.owners: dict[str, int] = {}
         self.names = [name for name in self.model.named_vars if name in fit.posterior.data_vars]
 
-        draw = np.unravel_index(fit.mixture.counts.argmax(), fit.shape)
+        draw = np.unravel_index(fit.components.counts.argmax(), fit.shape)
         point = {name: np.asarray(fit.posterior[name].values[draw]) for name in self.names}
         self.point = point | dict(fit.rows.constants)
         self.arguments: dict[str, list[np.ndarray]] = {}

@@ -7,7 +7,8 @@ import pymc as pm
 import xarray as xr
 from arviz_stats.base import array_stats
 
-from pymc_simplex._summaries.fit import Posterior
+from pymc_simplex._summaries.fit import Fit, Level, Posterior
+from pymc_simplex._summaries.joining import JoinedDraws
 from pymc_simplex._summaries.mixture import MixtureDraws
 from pymc_simplex._summaries.reading import read_fit_or_weights
 from pymc_simplex._summaries.tiles import DataRows
@@ -31,10 +32,11 @@ def count_summary(
     idata: xr.DataTree,
     *,
     warn: bool = True,
+    level: Level | None = None,
     model: pm.Model | None = None,
     var_name: str | None = None,
 ) -> xr.Dataset:
-    """Summarise and diagnose the posterior of the number of components.
+    """Summarise and diagnose the posterior of the number of clusters or components.
 
     There are two kinds of count: components that are ``"on"`` have a positive weight, and those
     that are ``"filled"`` also hold a row in a draw of the assignments. Neither depends on labels,
@@ -45,7 +47,7 @@ def count_summary(
 
     Parameters
     ----------
-    idata, model
+    idata, level, model
         As in `membership`.
     var_name : str, optional
         The observed mixture or the `SparseWeights`, if the model has several.
@@ -58,8 +60,9 @@ def count_summary(
         `probability` and its Monte Carlo standard error `mcse` have dims ``(kind, count)``, and
         `chain_probability` has ``(kind, chain, count)``. `r_hat` and `ess` are those of `trace`,
         the count in each draw. `prior` is for components that are on, and is simulated unless the
-        weights are `SparseWeights`. The attribute `problems` is empty if there are none. Without
-        a mixture, `inclusion` is the probability that a component is on, ``(chain, component)``.
+        weights are `SparseWeights`. It is NaN for clusters. The attribute `level` says what was
+        counted, and `problems` is empty if there are none. Without a mixture, `inclusion` is the
+        probability that a component is on, ``(chain, component)``.
 
     Warns
     -----
@@ -78,15 +81,12 @@ def count_summary(
     ...     ps.count_summary(idata, warn=False)["probability"].sel(kind="on").values
     array([0.25, 0.75, 0.  ])
     """
-    fit, disagreement = read_fit_or_weights(idata, model, var_name), ""
+    fit = read_fit_or_weights(idata, model, var_name, level)
+    disagreement = too_few = ""
     if isinstance(fit, WeightsFit):
-        counts = np.count_nonzero(fit.weights, axis=1)
-        summary = _tabulate({"on": counts}, len(fit.labels), fit.shape)
-        if not fit.labels_switch:
-            summary["inclusion"], disagreement = _inclusion(fit), _inclusion_problem(fit)
+        summary, disagreement = _of_weights(fit)
     else:
-        summary = summarise_counts(fit.mixture, fit.rows, fit.shape)
-    summary = summary.assign(prior=("count", fit.count_prior()))
+        summary, too_few = _of_mixture(fit)
     summary = summary.assign_coords(chain=fit.chains, draw=fit.draws)
     problems = []
     if problem := disagreement or sampling_problem(summary):
@@ -94,9 +94,8 @@ def count_summary(
             f"{problem} Sample for longer. If you named a nuts_sampler, leave it out, so that "
             "pm.sample also makes jumps between counts."
         )
-    # A regression may well use all its predictors, and has no others to add.
-    if "inclusion" not in summary and (problem := cap_problem(summary, fit)):
-        problems.append(f"{problem} Give the model more components.")
+    if too_few:
+        problems.append(f"{too_few} Give the model more components.")
     summary.attrs["problems"] = " ".join(problems)
     if warn and summary.attrs["problems"]:
         warnings.warn(summary.attrs["problems"], CountWarning, stacklevel=2)
@@ -106,7 +105,8 @@ def count_summary(
 def summarise_counts(mixture: MixtureDraws, rows: DataRows, shape: tuple[int, int]) -> xr.Dataset:
     """Tabulate both kinds of count, for draws that came as `shape` chains by draws."""
     traces = {"on": mixture.counts, "filled": _filled_counts(mixture, rows)}
-    return _tabulate(traces, mixture.weights.shape[1], shape)
+    level = "cluster" if isinstance(mixture, JoinedDraws) else "component"
+    return _tabulate(traces, mixture.weights.shape[1], shape).assign_attrs(level=level)
 
 
 def _tabulate(traces: dict[str, np.ndarray], cap: int, shape: tuple[int, int]) -> xr.Dataset:
@@ -138,8 +138,8 @@ def sampling_problem(summary: xr.Dataset) -> str:
         kind = summary.sel(kind=disagree.idxmax())
         means = kind["trace"].mean("draw").values.round(2).tolist()
         return (
-            f"The chains disagree on the number of components: R-hat is {kind['r_hat']:.3f}, and "
-            f"their mean counts are {means}."
+            f"The chains disagree on the number of {summary.attrs['level']}s: R-hat is "
+            f"{kind['r_hat']:.3f}, and their mean counts are {means}."
         )
     error = summary["mcse"].max(skipna=False).item()
     if np.isnan(error):
@@ -164,6 +164,26 @@ def cap_problem(summary: xr.Dataset, fit: Posterior) -> str:
         f"The posterior presses on the cap: all {cap} components are in use with probability "
         f"{at_cap:.2f}, so the data may have more."
     )
+
+
+def _of_mixture(fit: Fit) -> tuple[xr.Dataset, str]:
+    """Summarise the count at the fit's level, and say whether it has too few components."""
+    summary = summarise_counts(fit.components, fit.rows, fit.shape)
+    too_few = cap_problem(summary, fit)
+    if fit.level == "component":
+        return summary.assign(prior=("count", fit.count_prior())), too_few
+    summary = summarise_counts(fit.mixture, fit.rows, fit.shape)
+    # Clusters are defined by the rows, so they have no prior of their own.
+    return summary.assign(prior=np.nan * summary["count"]), too_few
+
+
+def _of_weights(fit: WeightsFit) -> tuple[xr.Dataset, str]:
+    """Summarise the count, and say whether the chains disagree on which components are on."""
+    summary = _tabulate({"on": np.count_nonzero(fit.weights, axis=1)}, len(fit.labels), fit.shape)
+    summary = summary.assign(prior=("count", fit.count_prior())).assign_attrs(level="component")
+    if fit.labels_switch:
+        return summary, ""
+    return summary.assign(inclusion=_inclusion(fit)), _inclusion_problem(fit)
 
 
 def _inclusion(fit: WeightsFit) -> xr.DataArray:

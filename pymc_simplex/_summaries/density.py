@@ -37,7 +37,7 @@ def predictive_density(
     Dataset
         `density`, `log_density` and the band's `lower` and `upper` ends, each with dim ``row``.
     """
-    fit = read_fit(idata, model, var_name)
+    fit = read_fit(idata, model, var_name, "component")
     rows, index = fit.new_rows(data)
     return xr.Dataset(
         {name: (fit.unit, values) for name, values in density_at(fit.mixture, rows, prob).items()},

@@ -1,17 +1,22 @@
 """What the summaries know of a sampled model."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from functools import cached_property
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from pymc_simplex._families.table.columns import Columns
+from pymc_simplex._summaries.joining import JoinedDraws
 from pymc_simplex._summaries.mixture import GaussianDraws, MixtureDraws
 from pymc_simplex._summaries.tiles import DataRows, evenly_spread
 from pymc_simplex._tables.columns import match_columns
 from pymc_simplex._tables.coordinates import index_coordinates
 from pymc_simplex._tables.numbers import read_numbers
+
+type Level = Literal["cluster", "component"]
 
 
 class Posterior(ABC):
@@ -48,7 +53,12 @@ class Fit(Posterior):
 
     Attributes
     ----------
-    mixture : MixtureDraws
+    components : MixtureDraws
+        The draws of the mixture as it was sampled.
+    level : {"cluster", "component"}
+        Whether `mixture` joins the components that overlap.
+    table_columns : Columns or None
+        How the cells are encoded, if the components are `TableComponents`.
     rows : DataRows
         The fitted rows. They come from the tree, so that `pm.set_data` can't renumber the clusters.
     unit : {"row", "group"}
@@ -63,7 +73,7 @@ class Fit(Posterior):
         Whether the weights or the components differ between rows.
     """
 
-    mixture: MixtureDraws
+    components: MixtureDraws
     rows: DataRows
     index: pd.Index
     row_index: pd.Index
@@ -71,27 +81,54 @@ class Fit(Posterior):
     values: dict[str, np.ndarray]
     unit = "row"
     per_row = False
+    level: Level = "component"
+    table_columns: Columns | None = None
+
+    @cached_property
+    def mixture(self) -> MixtureDraws:
+        """The draws of the clusters or of the components, as `level` says."""
+        if self.level == "cluster":
+            return JoinedDraws(self.components, self.rows)
+        return self.components
+
+    @property
+    def weights_name(self) -> str:
+        """What to call the clusters' weights in a tree."""
+        return "w"
 
     def new_rows(self, data: Any) -> tuple[DataRows, pd.Index]:
         """Read `data` as the fitted rows were read, and return it with its index."""
         if data is None:
             return self.rows, self.index
+        if self.table_columns is not None:
+            frame = match_columns(
+                data, self.features if self.table_columns.has_names else range(len(self.features))
+            )
+            return DataRows(self.table_columns.encode(frame)), frame.cells.index
         table = read_numbers(match_columns(data, self.features))
         return DataRows(table.values), table.index
 
     def rows_along(self, feature: int, values: Any) -> DataRows:
         """Make rows that have `values` of the feature at this position, and nothing else."""
         table = np.full((len(values), len(self.features)), np.nan)
+        if self.table_columns is not None:
+            values = self.table_columns.all[feature].encode(pd.Series(values))
         table[:, feature] = values
         return DataRows(table, self.rows.constants)
 
     def frame(self) -> pd.DataFrame:
         """Return the fitted cells, with categorical columns as such."""
+        if self.table_columns is not None:
+            return self.table_columns.decode(self.rows.table)
         return pd.DataFrame(self.rows.table, columns=as_index(self.features))
 
     def is_discrete(self, feature: int) -> bool:
         """Tell whether the components give the feature at this position a mass, not a density."""
-        return False
+        return self._type_of(feature) not in (None, "measurement")
+
+    def ignores(self, feature: int) -> bool:
+        """Tell whether the feature at this position takes no part in the likelihood."""
+        return self._type_of(feature) == "ignored"
 
     def gaussian_moments(
         self, draws: np.ndarray, components: np.ndarray
@@ -104,6 +141,9 @@ class Fit(Posterior):
     def coords(self, index: pd.Index, **others: Any) -> xr.Coordinates:
         """Make the coordinates of a result for the units in `index`."""
         return index_coordinates(index, self.unit).assign(others)
+
+    def _type_of(self, feature: int) -> str | None:
+        return None if self.table_columns is None else self.table_columns.all[feature].type
 
 
 def as_index(labels: list[Any]) -> pd.Index:

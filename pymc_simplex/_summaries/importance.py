@@ -8,7 +8,7 @@ import xarray as xr
 from scipy.special import entr
 
 from pymc_simplex._summaries.columns import Column, read_columns
-from pymc_simplex._summaries.fit import as_index
+from pymc_simplex._summaries.fit import Level, as_index
 from pymc_simplex._summaries.labelling import Labelling
 from pymc_simplex._summaries.profiles import mean_shares
 from pymc_simplex._summaries.reading import read_fit
@@ -19,6 +19,7 @@ def column_importance(
     *,
     extra: Any = None,
     count: int | None = None,
+    level: Level | None = None,
     model: pm.Model | None = None,
     var_name: str | None = None,
 ) -> xr.DataArray:
@@ -33,7 +34,7 @@ def column_importance(
 
     Parameters
     ----------
-    idata, count, model, var_name
+    idata, count, level, model, var_name
         As in `membership`.
     extra : DataFrame, optional
         As in `cluster_table`.
@@ -53,7 +54,7 @@ def column_importance(
     ...     ps.column_importance(idata, extra={"coin": list("HTHT")}).to_series().round(2).to_dict()
     {'y': 1.0, 'coin': 0.0}
     """
-    fit = read_fit(idata, model, var_name)
+    fit = read_fit(idata, model, var_name, level)
     columns = read_columns(fit, extra)
     shares = mean_shares(fit, Labelling(fit.mixture, fit.rows, count))
     scores = importances(columns, shares, fit.rows.frequencies)

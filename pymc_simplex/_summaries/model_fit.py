@@ -13,6 +13,7 @@ from pymc.vartypes import discrete_types
 from pytensor.graph import ancestors
 from pytensor.tensor import TensorVariable
 
+from pymc_simplex._families.table.distribution import TableRV
 from pymc_simplex._mixture import IndependentRV, group_labels
 from pymc_simplex._mixture.hooks import encode_rows
 from pymc_simplex._perturbed import PerturbedCategorical
@@ -21,6 +22,7 @@ from pymc_simplex._summaries.fit import Fit, read_group
 from pymc_simplex._summaries.graph import mixture_graph
 from pymc_simplex._summaries.mixture import GaussianDraws, MixtureDraws, gather
 from pymc_simplex._summaries.observed import ObservedMixture, uncensored
+from pymc_simplex._summaries.table_draws import TableDraws
 from pymc_simplex._summaries.tiles import DataRows
 from pymc_simplex._summaries.weights_fit import count_prior_of
 from pymc_simplex._tables.columns import match_columns
@@ -53,7 +55,15 @@ class ModelFit(Fit):
         self.row_index = self._fitted_index(stored, len(table))
         self.rows, self.index = self._with_groups(table, constants, self.row_index)
         self.features, self._feature_dim = self._feature_names(stored)
-        self.mixture = self._read_mixture()
+        op = self.graph.components[0].owner.op
+        if isinstance(op, TableRV):
+            self.table_columns = op.prior.columns
+            self.features = op.prior.columns.labels
+        self.components = self._read_components()
+
+    @property
+    def weights_name(self) -> str:
+        return self.graph.weights.name or "weight"
 
     def new_rows(self, data: Any) -> tuple[DataRows, pd.Index]:
         """Read `data`, or else the model's present data, with the model's present predictors."""
@@ -61,12 +71,15 @@ class ModelFit(Fit):
             table = read_numbers(self.graph.as_table(self.observed.present_data(self.model))).values
             unchanged = np.array_equal(table, self.rows.table, equal_nan=True)
             index = self.row_index if unchanged else self._present_index(len(table))
+        elif self.table_columns is not None:
+            rows, index = super().new_rows(data)
+            table = rows.table
         else:
             table, index = self._read_new(data)
         return self._with_groups(table, self._present_constants(), index)
 
     def count_prior(self) -> np.ndarray:
-        return count_prior_of(self.graph.weights, self.model, self.mixture.weights.shape[1])
+        return count_prior_of(self.graph.weights, self.model, self.components.weights.shape[1])
 
     def count_is_fixed(self) -> bool:
         return is_sparse_weights(self.graph.weights) and super().count_is_fixed()
@@ -80,12 +93,13 @@ class ModelFit(Fit):
         return cells
 
     def is_discrete(self, feature: int) -> bool:
-        return all(family.dtype in discrete_types for family in self._families(feature))
+        families = self._families(feature)
+        return super().is_discrete(feature) or all(x.dtype in discrete_types for x in families)
 
     def gaussian_moments(
         self, draws: np.ndarray, components: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray] | None:
-        if self._moments is None:
+        if self.level == "cluster" or self._moments is None:
             return None
         means, covariances = self._moments
         return means[draws[:, None], components], gather(covariances, draws, components)
@@ -98,12 +112,23 @@ class ModelFit(Fit):
         shape = self.size, self._weights.shape[1], self.rows.table.shape[1]
         return np.broadcast_to(means, shape), covariances
 
-    def _read_mixture(self) -> MixtureDraws:
+    def _read_components(self) -> MixtureDraws:
         mixture = GraphDraws(self.graph, self.values, self.size, self.rows)
         self._weights = mixture.weights
         if not np.allclose(mixture.weights.sum(axis=1), 1, atol=1e-4):
             raise ValueError("the weights of every draw must be nonnegative and sum to one")
-        if self.graph.gaussian is None or self.per_row or self.rows.groups is not None:
+        if self.per_row or self.rows.groups is not None:
+            return mixture
+        if self.table_columns is not None:
+            node = self.graph.components[0].owner
+            variables = self.graph.formula(*node.op.dist_params(node))
+            draws = variables.at_every_draw(self.values, self.rows.constants)
+            values = {
+                f"c_{name}": np.broadcast_to(x, (self.size, *x.shape[1:]))
+                for name, x in zip(node.op.names, draws, strict=True)
+            }
+            return TableDraws(mixture.weights, self.table_columns, values, "c")
+        if self.graph.gaussian is None:
             return mixture
         assert self._moments is not None
         return GaussianDraws(mixture.weights, *self._moments)

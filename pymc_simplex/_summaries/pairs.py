@@ -7,6 +7,7 @@ import pymc as pm
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from pymc_simplex._summaries.fit import Level
 from pymc_simplex._summaries.labelling import Labelling
 from pymc_simplex._summaries.reading import read_fit
 from pymc_simplex._summaries.tiles import evenly_spread
@@ -21,16 +22,17 @@ def coclustering(
     rows: int | ArrayLike | None = None,
     *,
     count: int | None = None,
+    level: Level | None = None,
     model: pm.Model | None = None,
     var_name: str | None = None,
 ) -> xr.DataArray:
-    """Compute, for each pair of fitted rows, the probability that they share a component.
+    """Compute, for each pair of fitted rows, the probability that they share a cluster.
 
     It depends on no labels, so draws of every count take part.
 
     Parameters
     ----------
-    idata, count, model, var_name
+    idata, count, level, model, var_name
         As in `membership`. `count` affects only the coordinates of the result.
     rows : int or array_like, optional
         The positions of the rows to compare, or how many evenly spaced ones. By default, all.
@@ -40,10 +42,10 @@ def coclustering(
     -------
     DataArray
         Dims ``(row, other_row)``. Along `row` are the coordinates `cluster` and `confidence`, for
-        the likeliest cluster, and `order`, the positions that sort the matrix into blocks, with
-        like next to like within each.
+        the likeliest cluster (-1 for a stray row), and `order`, the positions that sort the matrix
+        into blocks, with like next to like within each.
     """
-    fit = read_fit(idata, model, var_name)
+    fit = read_fit(idata, model, var_name, level)
     positions = _positions(rows, len(fit.rows))
     if len(positions) > _MOST_ROWS:
         raise ValueError(
@@ -65,6 +67,11 @@ def coclustering(
 
     belonging = Labelling(fit.mixture, fit.rows, count).membership(subset)
     cluster, confidence = belonging.argmax(axis=0), belonging.max(axis=0)
+    strays = fit.mixture.stray_probability(subset)
+    cluster, confidence = (
+        np.where(strays > 0.5, -1, cluster),
+        np.where(strays > 0.5, strays, confidence),
+    )
     index, dims = fit.index[positions], (fit.unit, f"other_{fit.unit}")
     others = index.set_names([name and f"other_{name}" for name in index.names])
     coords = fit.coords(index).assign(index_coordinates(others, dims[1]))

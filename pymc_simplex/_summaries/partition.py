@@ -6,6 +6,7 @@ import xarray as xr
 from scipy.optimize import linear_sum_assignment
 from scipy.special import xlogy
 
+from pymc_simplex._summaries.fit import Level
 from pymc_simplex._summaries.kernels.partition import descend
 from pymc_simplex._summaries.labelling import Labelling
 from pymc_simplex._summaries.reading import read_fit
@@ -20,6 +21,7 @@ def point_partition(
     idata: xr.DataTree,
     *,
     count: int | None = None,
+    level: Level | None = None,
     model: pm.Model | None = None,
     var_name: str | None = None,
 ) -> xr.Dataset:
@@ -30,7 +32,7 @@ def point_partition(
 
     Parameters
     ----------
-    idata, count, model, var_name
+    idata, count, level, model, var_name
         As in `membership`. `count` says which clusters the blocks take their numbers from, and
         does not limit the number of blocks.
 
@@ -40,26 +42,35 @@ def point_partition(
         `label` is each row's block, numbered after the cluster that it overlaps most. A cluster
         may have no block, and a block that matches none is numbered from `count` up.
         `uncertainty` is the probability that most of the rows in the row's component belong to
-        another block. `expected_vi` is the partition's expected loss in bits.
+        another block. A stray row has the label -1, and its uncertainty is the probability that
+        it is not stray. `expected_vi` is the partition's expected loss in bits.
     """
-    fit = read_fit(idata, model, var_name)
+    fit = read_fit(idata, model, var_name, level)
     labelling = Labelling(fit.mixture, fit.rows, count)
     wanted = np.clip(_ASSIGNMENTS // len(fit.rows), _FEWEST_DRAWS, _MOST_DRAWS)
     draws = evenly_spread(fit.size, wanted)
     rng = np.random.default_rng(0)
     assignments = fit.mixture.assignments(fit.rows, draws, fit.mixture.components_on(draws), rng)
+    strays = fit.mixture.stray_probability(fit.rows)
+    kept = strays <= 0.5
+    assignments, membership = assignments[:, kept], labelling.rough_membership[:, kept]
+    # In the draws in which one of the other rows is stray, the background is one more component.
+    assignments[assignments < 0] = assignments.max() + 1
 
     extra = evenly_spread(len(draws), np.clip(_SEARCH_WORK // assignments.size, 1, _MOST_STARTS))
-    starts = [labelling.rough_membership.argmax(axis=0), *assignments[extra]]
-    loss, blocks, overlaps = least_loss(assignments, starts)
+    loss, blocks, overlaps = least_loss(
+        assignments, [membership.argmax(axis=0), *assignments[extra]]
+    )
     misplaced = sum(
         home[components] != blocks
         for home, components in zip(overlaps.argmax(axis=2), assignments, strict=True)
     )
+    labels, uncertainty = np.full(len(kept), -1), 1 - strays
+    labels[kept], uncertainty[kept] = _numbered(blocks, membership), misplaced / len(draws)
     return xr.Dataset(
         {
-            "label": (fit.unit, _numbered(blocks, labelling.rough_membership)),
-            "uncertainty": (fit.unit, misplaced / len(draws)),
+            "label": (fit.unit, labels),
+            "uncertainty": (fit.unit, uncertainty),
             "expected_vi": loss,
         },
         fit.coords(fit.index),
@@ -77,7 +88,7 @@ def least_loss(
     draws, size = assignments.shape
     width = 1 + int(max(assignments.max(), np.max(starts)))
     # Unsigned indices spare the kernel the test for a negative one.
-    by_row = np.ascontiguousarray(assignments.T % np.int16(width), np.uint16)
+    by_row = np.ascontiguousarray(assignments.T, np.uint16)
     f = xlogy(np.arange(size + 2), np.arange(size + 2)) / np.log(2)
 
     def search(start: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:

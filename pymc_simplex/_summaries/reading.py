@@ -3,7 +3,7 @@
 import pymc as pm
 import xarray as xr
 
-from pymc_simplex._summaries.fit import Fit
+from pymc_simplex._summaries.fit import Fit, Level
 from pymc_simplex._summaries.model_fit import ModelFit
 from pymc_simplex._summaries.observed import observed_mixtures
 from pymc_simplex._summaries.saved_fit import saved_kind
@@ -11,22 +11,24 @@ from pymc_simplex._summaries.weights_fit import WeightsFit
 from pymc_simplex._weights import is_sparse_weights
 
 
-def read_fit(idata: xr.DataTree, model: pm.Model | None = None, var_name: str | None = None) -> Fit:
+def read_fit(
+    idata: xr.DataTree,
+    model: pm.Model | None = None,
+    var_name: str | None = None,
+    level: Level | None = None,
+) -> Fit:
     """Read the tree of an estimator, or of a model with an observed mixture."""
     _check_tree(idata)
-    if kind := saved_kind(idata):
-        return kind(idata)
-    model = pm.modelcontext(model)
-    if not (found := observed_mixtures(model)):
-        raise ValueError(
-            "the model has no observed SparseMixture or Mixture; one with minibatches does not "
-            "count, so build the model again with all the rows"
-        )
-    return ModelFit(idata, model, _choose(found, var_name, "mixtures"))
+    if level not in (None, "cluster", "component"):
+        raise ValueError(f"level must be 'cluster' or 'component', got {level!r}")
+    kind = saved_kind(idata)
+    fit = kind(idata) if kind else _with_model(idata, pm.modelcontext(model), var_name)
+    fit.level = level or ("component" if fit.table_columns is None else "cluster")
+    return fit
 
 
 def read_fit_or_weights(
-    idata: xr.DataTree, model: pm.Model | None, var_name: str | None
+    idata: xr.DataTree, model: pm.Model | None, var_name: str | None, level: Level | None
 ) -> Fit | WeightsFit:
     """Do as `read_fit`, or read `SparseWeights` if they are named or if there is no mixture."""
     _check_tree(idata)
@@ -34,8 +36,19 @@ def read_fit_or_weights(
         model = pm.modelcontext(model)
         found = {rv.name: rv for rv in model.free_RVs if is_sparse_weights(rv)}
         if var_name in found or (found and not observed_mixtures(model)):
+            if level not in (None, "component"):
+                raise ValueError(f"SparseWeights alone have only components, got level={level!r}")
             return WeightsFit(idata, model, _choose(found, var_name, "SparseWeights"))
-    return read_fit(idata, model, var_name)
+    return read_fit(idata, model, var_name, level)
+
+
+def _with_model(idata: xr.DataTree, model: pm.Model, var_name: str | None) -> Fit:
+    if not (found := observed_mixtures(model)):
+        raise ValueError(
+            "the model has no observed SparseMixture or Mixture; one with minibatches does not "
+            "count, so build the model again with all the rows"
+        )
+    return ModelFit(idata, model, _choose(found, var_name, "mixtures"))
 
 
 def _check_tree(idata: xr.DataTree) -> None:

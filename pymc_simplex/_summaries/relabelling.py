@@ -6,12 +6,15 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
+from pymc_simplex._summaries.columns import read_columns
 from pymc_simplex._summaries.component_axes import Ownership, find_ownership
 from pymc_simplex._summaries.count import CountWarning
-from pymc_simplex._summaries.fit import Fit
+from pymc_simplex._summaries.fit import Fit, Level, as_index
 from pymc_simplex._summaries.labelling import Labelling
 from pymc_simplex._summaries.model_fit import ModelFit
+from pymc_simplex._summaries.profiles import row_profiles
 from pymc_simplex._summaries.reading import read_fit
+from pymc_simplex._summaries.table import category_coords
 from pymc_simplex._summaries.tiles import evenly_spread
 
 _DIMS = ("chain", "draw")
@@ -23,6 +26,7 @@ def relabel(
     idata: xr.DataTree,
     *,
     count: int | None = None,
+    level: Level | None = None,
     model: pm.Model | None = None,
     var_name: str | None = None,
 ) -> xr.DataTree:
@@ -32,9 +36,13 @@ def relabel(
     matched by the rows that their components claim, so any family and dimension will do. Every
     variable that belongs to the components is permuted, and gets the dim ``cluster``.
 
+    A cluster that joins several components has no parameters of its own. At that level the
+    components' variables give way to draws of what `cluster_table` reports: the weights,
+    `cluster_location`, `cluster_spread` and `cluster_probability`.
+
     Parameters
     ----------
-    idata, count, model, var_name
+    idata, count, level, model, var_name
         As in `membership`.
 
     Returns
@@ -62,11 +70,12 @@ def relabel(
     array([[[-1. ,  1. ],
             [-1.1,  1.1]]])
     """
-    fit = read_fit(idata, model, var_name)
+    fit = read_fit(idata, model, var_name, level)
     labelling = Labelling(fit.mixture, fit.rows, count)
     kept = _chains_of_one_length(fit, labelling)
     chains, draws = np.unravel_index(kept, fit.shape)
-    components = labelling.components(kept.ravel())[:, : labelling.count].reshape(*kept.shape, -1)
+    in_order = labelling.components(kept.ravel())
+    components = in_order[:, : labelling.count].reshape(*kept.shape, -1)
     kept_coords = {"chain": fit.chains[chains[:, 0]], "draw": np.arange(kept.shape[1])}
 
     def select(group: xr.Dataset) -> xr.Dataset:
@@ -77,8 +86,11 @@ def relabel(
     axes, families, meaningless = (
         find_ownership(fit) if isinstance(fit, ModelFit) else _by_dims(fit)
     )
+    if fit.level == "cluster":
+        meaningless = [*axes, *(name for family in families for name in family), *meaningless]
+        axes, families = {}, []
     transformed = [name for name in fit.posterior.data_vars if str(name).endswith("__")]
-    posterior = fit.posterior.drop_vars([*meaningless, *transformed])
+    posterior = fit.posterior.drop_vars([*meaningless, *transformed], errors="ignore")
     shared = select(posterior.drop_vars(axes, errors="ignore"))
     variables = {
         name: _permuted(array.variable, 2 + axes[name], chains, draws, components)
@@ -97,18 +109,39 @@ def relabel(
     used = {dim for variable in variables.values() for dim in variable.dims} - {"cluster"}
     coords = {dim: posterior[dim].variable for dim in used} | kept_coords
     coords["cluster"] = np.arange(labelling.count)
+    result = xr.Dataset(variables, coords)
+    if fit.level == "cluster":
+        result = result.merge(_cluster_draws(fit, kept, in_order, labelling.count))
+        meaningless = [name for name in meaningless if name not in result]
     attrs = labelling.attrs | {
         "kept": kept.size / fit.size,
         "relabelled": ", ".join([*axes, *(name for family in families for name in family)]),
         "dropped": ", ".join(meaningless),
     }
-    groups = {"posterior": xr.Dataset(variables, coords, posterior.attrs | attrs)}
+    groups = {"posterior": result.assign_attrs(posterior.attrs | attrs)}
     for name, group in idata.children.items():
         if name in _GROUPS_OF_DRAWS:
             groups[name] = select(group.to_dataset())
         elif name in _GROUPS_OF_DATA:
             groups[name] = group.to_dataset().copy(deep=True)
     return xr.DataTree.from_dict(groups)
+
+
+def _cluster_draws(fit: Fit, kept: np.ndarray, in_order: np.ndarray, count: int) -> xr.Dataset:
+    """Describe joined clusters by their weights and their rows, as they have no parameters."""
+    columns, dims = read_columns(fit), (*_DIMS, "cluster")
+    weights = fit.mixture.weights[kept.reshape(-1, 1), in_order[:, :count]]
+    profiles = row_profiles(fit, columns, kept.ravel(), in_order, count)
+    features = as_index([column.label for column in columns if column.categories is None])
+    result = xr.Dataset({fit.weights_name: (dims, weights.reshape(*kept.shape, count))})
+    for name, draws in zip(("location", "spread", "probability"), profiles, strict=True):
+        if draws.size:
+            dim, labels = "feature", features
+            if name == "probability":
+                dim, labels = "category", category_coords(columns)["category"]
+            draws = draws.reshape(*kept.shape, count, -1)
+            result[f"cluster_{name}"] = xr.DataArray(draws, {dim: labels}, (*dims, dim))
+    return result
 
 
 def _by_dims(fit: Fit) -> Ownership:
@@ -135,7 +168,7 @@ def _chains_of_one_length(fit: Fit, labelling: Labelling) -> np.ndarray:
     if not worthwhile.all():
         warnings.warn(
             f"Chains {fit.chains[~worthwhile].tolist()} are left out: they have almost no draws "
-            f"with {labelling.count} components. See count_summary for whether the chains agree.",
+            f"with {labelling.count} {fit.level}s. See count_summary for whether the chains agree.",
             CountWarning,
             stacklevel=3,
         )

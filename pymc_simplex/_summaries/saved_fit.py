@@ -3,12 +3,15 @@
 import numpy as np
 import xarray as xr
 
+from pymc_simplex._families.table.columns import Columns
 from pymc_simplex._summaries.fit import Fit, read_group
 from pymc_simplex._summaries.mixture import GaussianDraws
+from pymc_simplex._summaries.table_draws import TableDraws
 from pymc_simplex._summaries.tiles import DataRows
 from pymc_simplex._tables.coordinates import stored_index
 
 GAUSSIAN_MARK = "sparse_gaussian_mixture_covariance_type"
+TABLE_MARK = "bayesian_clustering_columns"
 
 
 class SavedFit(Fit):
@@ -41,9 +44,20 @@ class SavedGaussianFit(SavedFit):
             covariances = covariances[:, None]
         # Spherical covariances, and all those of a vector of data, have no axis of features.
         means, covariances = np.atleast_3d(self.values["c_mean"], covariances)
-        self.mixture = GaussianDraws(self.values["w"], means, covariances)
+        self.components = GaussianDraws(self.values["w"], means, covariances)
+
+
+class SavedTableFit(SavedFit):
+    """The `idata_` of a `BayesianClustering`."""
+
+    def __init__(self, idata: xr.DataTree) -> None:
+        super().__init__(idata)
+        self.table_columns = Columns.from_json(self.posterior.attrs[TABLE_MARK])
+        self.features = self.table_columns.labels
+        self.components = TableDraws(self.values["w"], self.table_columns, self.values, "c")
 
 
 def saved_kind(idata: xr.DataTree) -> type[SavedFit] | None:
     """Tell which estimator has marked the tree as its own, if any has."""
-    return SavedGaussianFit if GAUSSIAN_MARK in idata.posterior.attrs else None
+    kinds = {GAUSSIAN_MARK: SavedGaussianFit, TABLE_MARK: SavedTableFit}
+    return next((kind for mark, kind in kinds.items() if mark in idata.posterior.attrs), None)

@@ -7,7 +7,7 @@ import pymc as pm
 import xarray as xr
 
 from pymc_simplex._summaries.columns import Column, read_columns
-from pymc_simplex._summaries.fit import Fit, as_index
+from pymc_simplex._summaries.fit import Fit, Level, as_index
 from pymc_simplex._summaries.intervals import STATS, check_prob, describe
 from pymc_simplex._summaries.labelling import Labelling
 from pymc_simplex._summaries.profiles import (
@@ -26,6 +26,7 @@ def cluster_table(
     extra: Any = None,
     prob: float = 0.89,
     count: int | None = None,
+    level: Level | None = None,
     model: pm.Model | None = None,
     var_name: str | None = None,
 ) -> xr.Dataset:
@@ -38,7 +39,7 @@ def cluster_table(
 
     Parameters
     ----------
-    idata, count, model, var_name
+    idata, count, level, model, var_name
         As in `membership`.
     extra : DataFrame, optional
         Columns that were not fitted, to describe as well. They may be of any type, and are matched
@@ -57,7 +58,7 @@ def cluster_table(
         whether the fitted columns are described by ``"parameters"`` or by ``"rows"``.
     """
     check_prob(prob)
-    fit = read_fit(idata, model, var_name)
+    fit = read_fit(idata, model, var_name, level)
     columns = read_columns(fit, extra)
     labelling = Labelling(fit.mixture, fit.rows, count)
     weights = fit.mixture.weights[labelling.draws[:, None], labelling.clusters]
@@ -125,6 +126,7 @@ def cluster_weights(
     idata: xr.DataTree,
     *,
     count: int | None = None,
+    level: Level | None = None,
     model: pm.Model | None = None,
     var_name: str | None = None,
 ) -> xr.DataArray:
@@ -132,7 +134,7 @@ def cluster_weights(
 
     Parameters
     ----------
-    idata, count, model, var_name
+    idata, count, level, model, var_name
         As in `membership`.
 
     Returns
@@ -142,7 +144,7 @@ def cluster_weights(
         from the attribute `count` on hold the weight of spare components, heaviest first. Weights
         that differ between rows are averaged over the fitted rows.
     """
-    fit = read_fit(idata, model, var_name)
+    fit = read_fit(idata, model, var_name, level)
     labelling = Labelling(fit.mixture, fit.rows, count)
     weights = ordered_weights(fit, labelling)
     return xr.DataArray(

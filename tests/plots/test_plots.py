@@ -167,7 +167,7 @@ def test_counts_get_a_mass_function_on_whole_numbers():
     idata, model = fixed_mixture([0.7, 0.3], [0, 1, 1, 2, 3, 9, 12], pm.Poisson.dist, mu=[1, 10])
     ax = ps.plot_density(idata, model=model)
     grid, mass = ax.lines[0].get_data()
-    assert_array_equal(grid, np.arange(-1, 14))
+    assert_array_equal(grid, np.arange(14))
     assert_allclose(mass, 0.7 * stats.poisson.pmf(grid, 1) + 0.3 * stats.poisson.pmf(grid, 10))
     assert_array_equal(np.unique(histogram_outlines(ax, 2)[COLOURS[0]][0]), np.arange(-0.5, 13))
 

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, reject
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
-
 from pymc_simplex._families.gaussian.chain import Chain, default_schedule
-from pymc_simplex._families.gaussian.prior import scale_prior
 from pymc_simplex._families.gaussian.table import read_table
+
+from pymc_simplex._families.gaussian.prior import scale_prior
 
 RNG = np.random.default_rng(0)
 BLOB = RNG.normal(size=(200, 2))

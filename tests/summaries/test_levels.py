@@ -1,0 +1,161 @@
+"""Clusters that join several components, rows that are in none, and tables of mixed columns."""
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+import xarray as xr
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+
+import pymc_simplex as ps
+from tests.summaries.trees import shares, shuffled, tree
+
+W, MU = np.array([0.3, 0.3, 0.39, 0.01]), np.array([0.0, 0.5, 8, 1e6])
+
+
+@pytest.fixture(scope="module")
+def cut_up():
+    """Two components for one group, one for another, and one for a typo in the last row."""
+    rng = np.random.default_rng(0)
+    y = rng.normal(np.repeat(MU, [30, 30, 39, 1]))
+    with pm.Model() as model:
+        components = pm.Normal.dist(pm.Flat("mu", shape=4), pm.Flat("sigma"))
+        ps.SparseMixture("y", ps.SparseWeights("w", shape=4), components, observed=y)
+    draws = shuffled(rng, w=np.tile(W, (200, 1)), mu=np.tile(MU, (200, 1)))
+    return tree(sigma=np.ones(200), **draws), y, {"level": "cluster", "model": model}
+
+
+def test_overlapping_components_count_as_one_cluster(cut_up):
+    idata, y, options = cut_up
+    assert ps.membership(idata, model=options["model"]).attrs["count"] == 4
+    with pytest.warns(ps.CountWarning, match="all 4 components are in use"):
+        counts = ps.count_summary(idata, **options)
+    assert_array_equal(counts["probability"], [[0, 1, 0, 0]] * 2)
+    assert counts["prior"].isnull().all()
+    new = np.array([0.0, 4.2, 4.5])
+    each = shares(W * stats.norm.pdf(new[:, None], MU))
+    joined = np.column_stack([each[:, :2].sum(axis=1), each[:, 2]])
+    assert_allclose(ps.membership(idata, new, **options), joined)
+    assert_allclose(ps.cluster_weights(idata, **options)[0, 0], np.array([60, 39, 0, 0]) / 99)
+    assert_allclose(ps.coclustering(idata, [0, 59, 60], **options)[0], [1, 1, 0], atol=1e-6)
+
+    table, posterior = ps.cluster_table(idata, **options), ps.relabel(idata, **options).posterior
+    assert (posterior.attrs["dropped"], posterior["sigma"].shape) == ("mu", (2, 100))
+    assert_allclose(posterior["w"], np.tile([60, 39], (2, 100, 1)) / 99)
+    for means in (
+        table["location"].sel(stat="mean"),
+        posterior["cluster_location"].mean(["chain", "draw"]),
+    ):
+        assert_allclose(means[:, 0], [y[:60].mean(), y[60:99].mean()], atol=4 / (39 * 200) ** 0.5)
+
+
+def test_a_stray_row_is_in_no_cluster(cut_up):
+    idata, _, options = cut_up
+    labels = np.repeat([0, 1, -1], [60, 39, 1])
+    assert_allclose(ps.stray_probability(idata, **options), labels == -1, atol=1e-12)
+    assert_array_equal(ps.stray_probability(idata, model=options["model"]), 0)
+    assert_array_equal(ps.point_partition(idata, **options)["label"], labels)
+    assert_array_equal(ps.coclustering(idata, **options)["cluster"], labels)
+    assert_array_equal(ps.sample_assignments(idata, random_seed=0, **options)[..., -1], -1)
+    assert_allclose(
+        ps.cluster_table(idata, **options)["size"].sel(stat="mean"), [60, 39], atol=0.05
+    )
+
+
+def test_plots_mark_a_stray_row_and_keep_the_clusters_in_view(cut_up):
+    idata, y, options = cut_up
+    points, density = ps.plot_clusters(idata, **options), ps.plot_density(idata, **options)
+    for ax in points, density:
+        assert "Stray" in [text.get_text() for text in ax.get_legend().texts]
+        assert ax.get_xlim()[1] < 20
+    assert [len(each.get_offsets()) for each in points.collections] == [1, 60, 39]
+    profiles = ps.plot_profiles(idata, **options)
+    means = [line.get_xdata()[0] for line in profiles.lines if line.get_marker() != "None"]
+    z = stats.zscore(y[:99])
+    assert_allclose(means, [z[:60].mean(), z[60:].mean()], atol=1 / (39 * 200) ** 0.5)
+    assert ps.plot_count(idata, **options).get_xlabel() == "Number of clusters"
+    assert len(ps.plot_weights(idata, **options).get_legend().texts) == 2
+    plt.close("all")
+
+
+def test_an_unknown_level_is_refused(cut_up):
+    with pytest.raises(ValueError, match="level must be 'cluster' or 'component', got 'group'"):
+        ps.membership(cut_up[0], level="group", model=cut_up[2]["model"])
+
+
+@pytest.fixture(scope="module")
+def frame():
+    rng, classes = np.random.default_rng(0), np.repeat([0, 1], [120, 80])
+    cells = {
+        "height": rng.normal(170 + 40 * classes, 4),
+        "weight": rng.normal(70, 5, 200),
+        "home": np.where(rng.random(200) < 0.1 + 0.8 * classes, "own", "rent"),
+        "site": "north",
+        "visits": rng.poisson(2 + 6 * classes),
+    }
+    frame = pd.DataFrame(cells, pd.date_range("2020", periods=200))
+    frame.iloc[-1, 0], frame.iloc[3, 2], frame.iloc[5, 1] = 1e5, None, np.nan
+    return frame
+
+
+@pytest.fixture(scope="module", params=["model", "estimator"])
+def table_fit(request, frame, tmp_path_factory):
+    if request.param == "estimator":
+        path = tmp_path_factory.mktemp("trees") / "fit.nc"
+        ps.BayesianClustering(random_state=0).fit(frame).idata_.to_netcdf(path)
+        return xr.load_datatree(path), None
+    with pm.Model() as model:
+        components = ps.TableComponents("c", frame, shape=3)
+        ps.SparseMixture("y", ps.SparseWeights("w", shape=3), components, observed=frame)
+    own = {
+        "w": [0.6, 0.4, 0],
+        "c_mean": [[170, 70], [210, 70], [190, 60]],
+        "c_covariance": [np.diag([16, 25])] * 3,
+        "c_probability": [[0.1, 0.9, 0.14, 0.86], [0.9, 0.1, 0.01, 0.99], [0.5] * 4],
+        "c_count_mean": [[1.3], [7], [3]],
+    }
+    shared = {"c_bend": [0, 0], "c_dof": 30, "c_stray": 0.005, "c_dispersion": [50]}
+    own, shared = (
+        {n: np.array([x] * 200, float) for n, x in part.items()} for part in (own, shared)
+    )
+    return tree(**shuffled(np.random.default_rng(0), **own), **shared), model
+
+
+def test_summaries_of_a_mixed_table(table_fit, frame):
+    idata, model = table_fit
+    labels = ps.point_partition(idata, model=model)["label"].to_pandas()
+    assert labels.equals(pd.Series(np.repeat([0, 1, -1], [120, 79, 1]), frame.index))
+    assert ps.count_summary(idata, warn=False, model=model)["probability"][0].idxmax() == 2
+    table = ps.cluster_table(idata, model=model).sel(stat="mean")
+    assert table["feature"].values.tolist() == ["height", "weight", "visits"]
+    clustered = frame[:-1].assign(own=frame["home"].map({"own": 1, "rent": 0})).groupby(labels)
+    means, errors = (getattr(clustered, name)(numeric_only=True) for name in ("mean", "sem"))
+    found = (
+        table["location"].to_pandas().assign(own=table["probability"].sel(category="home = own"))
+    )
+    assert (abs(found - means) < errors / 2).all(axis=None)
+    importance = ps.column_importance(idata, model=model)["column"].values
+    assert (importance[0], importance[-1]) == ("height", "weight")
+
+    new = pd.DataFrame({"home": ["boat", "own"], "height": [170, -999]}, ["a", "b"])
+    new = new.assign(visits=None, weight=np.nan, site="south")
+    assert ps.membership(idata, new, model=model).sel(row="a", cluster=0) > 0.99
+    assert_array_equal(ps.stray_probability(idata, new, model=model) > 0.5, [False, True])
+    parameters = ps.relabel(idata, level="component", model=model).posterior
+    assert {"cluster"} < set(parameters["c_probability"].dims) & set(parameters["c_mean"].dims)
+    assert ps.relabel(idata, model=model).posterior["cluster_probability"].shape[2:] == (2, 2)
+
+
+def test_plots_of_a_mixed_table(table_fit):
+    idata, model = table_fit
+    for column in "height", "visits", "home":
+        ax = ps.plot_density(idata, column, model=model)
+        grid, density = ax.lines[0].get_data()
+        area = np.trapezoid(density, grid) if column == "height" else density.sum()
+        assert 0.95 < area < 1.001
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["own", "rent"]
+    assert ps.plot_pairs(idata, model=model).shape == (4, 4)
+    assert len(ps.plot_profiles(idata, model=model).get_yticks()) == 4
+    plt.close("all")
