@@ -1,0 +1,245 @@
+"""What the estimators share: sampling until the answer is precise, and prediction."""
+
+import numbers
+import warnings
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse
+import xarray as xr
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags, check_random_state, check_scalar
+from sklearn.utils.validation import check_array, check_is_fitted
+
+from pymc_simplex._estimator.sampling import CHAINS, Chains
+from pymc_simplex._estimator.weights import read_weights, reweighted
+from pymc_simplex._families.gaussian.screening import distinct_rows
+from pymc_simplex._sampler.engine.chain import Arrays, Prior
+from pymc_simplex._sampler.engine.sweep import Schedule
+from pymc_simplex._summaries.count import CountWarning, sampling_problem, summarise_counts
+from pymc_simplex._summaries.fit import Fit
+from pymc_simplex._summaries.labelling import Labelling
+from pymc_simplex._summaries.reading import read_fit
+from pymc_simplex._summaries.tiles import DataRows, evenly_spread
+from pymc_simplex._tables.coordinates import storable_coordinates
+from pymc_simplex._tables.frames import Frame, is_labelled, read_frame
+from pymc_simplex._weights import log_count_probabilities
+
+_ROUND_GROWTH = 3
+_LONG_ROUND = 5e6  # Cells times sweeps in each chain, from which a round takes several seconds.
+# No chain may put more than this share of the rows in other clusters than all of them together do.
+_MOST_DISAGREEMENT, _COMPARED_ROWS, _COMPARED_DRAWS = 0.1, 1000, 50
+
+
+@dataclass(frozen=True)
+class Job:
+    """A table made ready for sampling."""
+
+    prior: Prior
+    values: np.ndarray  # the user's rows as numbers
+    sampled: np.ndarray  # the rows that the chains see, sorted and repeated by their weights
+    counts_once: bool  # whether copies and weights are left to a reweighting of the components
+    schedule: Schedule
+    n_draws: int
+    warm_up: int
+    dims: dict[str, tuple[str, ...]]  # of each variable that has any, after chain and draw
+    coords: dict[str, Any]
+    attrs: dict[str, str]  # which mark the tree as this estimator's
+
+
+class SampledMixture(BaseEstimator):
+    """A subclass turns a table into a `Job`, and adds the attributes of its own."""
+
+    n_components: int
+    count_prior: Any
+    n_draws: Any
+    max_rounds: int
+    n_jobs: int | None
+    progressbar: Any
+    random_state: Any
+    idata_: xr.DataTree
+
+    def _prepare(self, frame: Frame, weights: np.ndarray) -> Job:
+        raise NotImplementedError
+
+    def _describe(self, fit: Fit, labelling: Labelling) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _cap_problem(self, fit: Fit, counts: xr.Dataset) -> str:
+        raise NotImplementedError
+
+    def fit(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Sample the posterior given the rows of `X`. `y` is ignored.
+
+        A whole number in `sample_weight` stands for that many copies of the row.
+        """
+        check_scalar(self.n_components, "n_components", numbers.Integral, min_val=1)
+        check_scalar(self.max_rounds, "max_rounds", numbers.Integral, min_val=1)
+        if self.n_draws is not None:
+            check_scalar(self.n_draws, "n_draws", numbers.Integral, min_val=CHAINS)
+        frame = _read(X, least_rows=2)
+        weights = read_weights(sample_weight, len(frame.cells))
+        job = self._prepare(frame, weights)
+        log_prior = log_count_probabilities(self.count_prior, self.n_components)
+        data = _data_groups(
+            frame, job, np.exp(log_prior), None if sample_weight is None else weights
+        )
+        seed = check_random_state(self.random_state).randint(2**31 - 1)
+        chains, schedule = (
+            Chains(job.prior, job.sampled, log_prior, job.n_draws, seed),
+            job.schedule,
+        )
+        for n_rounds in range(1, self.max_rounds + 1):  # noqa: B007
+            is_long = job.sampled.size * schedule.sweeps * job.n_draws >= _LONG_ROUND
+            is_shown = is_long if self.progressbar == "auto" else bool(self.progressbar)
+            chains.run(schedule, job.warm_up, self.n_jobs, is_shown)
+            idata = _tree(chains.draws, job, data, weights)
+            fit = read_fit(idata)
+            counts, labelling = (
+                summarise_counts(fit.mixture, fit.rows, fit.shape),
+                Labelling(fit.mixture, fit.rows),
+            )
+            if not (problem := sampling_problem(counts) or _grouping_problem(fit, labelling)):
+                break
+            schedule = schedule._replace(sweeps=_ROUND_GROWTH * schedule.sweeps)
+        if problem:
+            advice = "The results pool all the chains. Raise max_rounds to sample for longer."
+            warnings.warn(f"{problem} {advice}", ConvergenceWarning, stacklevel=2)
+        if too_few := self._cap_problem(fit, counts):
+            warnings.warn(f"{too_few} Raise n_components.", CountWarning, stacklevel=2)
+
+        fitted = self._describe(fit, labelling) | {
+            "idata_": idata,
+            "n_clusters_": labelling.count,
+            "count_posterior_": counts["probability"].sel(kind="on").to_series(),
+            "count_mcse_": counts["mcse"].sel(kind="on").to_series(),
+            "weights_": fit.mixture.weights[labelling.draws[:, None], labelling.clusters][
+                :, : labelling.count
+            ].mean(axis=0),
+            "converged_": not problem,
+            "n_rounds_": n_rounds,
+            "n_features_in_": frame.cells.shape[1],
+        }
+        if frame.has_names and all(isinstance(label, str) for label in frame.cells):
+            fitted["feature_names_in_"] = frame.cells.columns.to_numpy(object)
+        # Nothing has changed until now, so a fit that is refused or interrupted leaves the old one.
+        kept = {name: value for name, value in vars(self).items() if name != "feature_names_in_"}
+        self.__dict__ = kept | fitted | {"_fit": fit, "_labelling": labelling}
+        return self
+
+    def fit_predict(
+        self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None
+    ) -> np.ndarray:
+        """Fit, and return `labels_`."""
+        return vars(self.fit(X, sample_weight=sample_weight))["labels_"]
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """Return each row's probability of each cluster, averaged over the draws of that count."""
+        rows = self._new_rows(X)
+        return self._labelling.membership(rows).T
+
+    def score_samples(self, X: ArrayLike) -> np.ndarray:
+        """Return each row's log predictive density, averaged over the draws of every count."""
+        rows = self._new_rows(X)
+        return self._fit.components.log_mean_density(rows)
+
+    def score(self, X: ArrayLike, y: None = None) -> float:
+        """Return the mean of `score_samples`."""
+        return float(self.score_samples(X).mean())
+
+    def _new_rows(self, X: Any) -> DataRows:
+        check_is_fitted(self, "labels_")
+        if is_labelled(X):
+            return self._fit.new_rows(X)[0]
+        frame, expected = _read(X, least_rows=1), len(self._fit.features)
+        if (size := frame.cells.shape[1]) != expected:
+            name = type(self).__name__
+            raise ValueError(
+                f"X has {size} features, but {name} is expecting {expected} features as input."
+            )
+        return self._fit.new_rows(frame)[0]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Store only what is public. The rest follows from `idata_`."""
+        state = super().__getstate__()
+        return {name: value for name, value in state.items() if name not in ("_fit", "_labelling")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "idata_" in state:
+            self._fit = read_fit(self.idata_)
+            self._labelling = Labelling(self._fit.mixture, self._fit.rows)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+
+def _read(X: Any, least_rows: int) -> Frame:
+    """Read a table, with scikit-learn's errors for the shape and type of a bare array."""
+    if not (is_labelled(X) or scipy.sparse.issparse(X) or np.ma.isMaskedArray(X)):
+        X = X if isinstance(X, list | tuple) else np.asarray(X)
+        check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=least_rows)
+    frame = read_frame(X)
+    if len(frame.cells) < least_rows:
+        raise ValueError(
+            f"found {len(frame.cells)} sample(s) while a minimum of {least_rows} is required"
+        )
+    return Frame(frame.cells, frame.has_names)
+
+
+def _data_groups(
+    frame: Frame, job: Job, count_prior: np.ndarray, weights: np.ndarray | None
+) -> dict[str, xr.Dataset]:
+    coords = storable_coordinates(frame.cells.index) | storable_coordinates(
+        frame.cells.columns, "feature"
+    )
+    constants = xr.Dataset(
+        {"count_prior": ("count", count_prior)}, {"count": 1 + np.arange(len(count_prior))}
+    )
+    return {
+        "observed_data": xr.Dataset({"y": (("row", "feature"), job.values)}, coords),
+        "constant_data": constants
+        if weights is None
+        else constants.assign(sample_weight=("row", weights)),
+    }
+
+
+def _tree(draws: Arrays, job: Job, data: dict[str, xr.Dataset], weights: np.ndarray) -> xr.DataTree:
+    variables = {
+        f"c_{name}": (("chain", "draw", *job.dims.get(name, ())), x)
+        for name, x in draws.items()
+        if name != "w"
+    }
+    axes = "chain", "draw", "component"
+    coords = job.coords | dict(zip(axes, map(np.arange, draws["w"].shape), strict=True))
+    posterior = xr.Dataset({"w": (axes, draws["w"])} | variables, coords, job.attrs)
+    idata = xr.DataTree.from_dict({"posterior": posterior} | data)
+    if job.counts_once:
+        rows, inverse = distinct_rows(job.values[weights > 0])
+        scaled = reweighted(
+            read_fit(idata).components, rows, np.bincount(inverse, weights[weights > 0])
+        )
+        draws["w"][...] = scaled.reshape(draws["w"].shape)
+    return idata
+
+
+def _grouping_problem(fit: Fit, labelling: Labelling) -> str:
+    """Notice chains that agree on the count but have found different clusters."""
+    rows = fit.rows.take(evenly_spread(len(fit.rows), _COMPARED_ROWS))
+    memberships = np.array(
+        [
+            fit.mixture.mean_probabilities(rows, draws, labelling.components(draws))[
+                : labelling.count
+            ]
+            for draws in fit.thinned(_COMPARED_DRAWS)
+        ]
+    )
+    moved = np.nanmean(abs(memberships - memberships.mean(axis=0)).sum(axis=1), axis=1).max() / 2
+    if not moved > _MOST_DISAGREEMENT:
+        return ""
+    return f"The chains disagree on the clusters: one puts {moved:.0%} of the rows elsewhere."

@@ -1,0 +1,83 @@
+"""Running a few chains without a PyMC model, and keeping their draws."""
+
+import threading
+from collections.abc import Callable
+
+import numpy as np
+from joblib import Parallel, delayed
+from rich.progress import Progress
+
+from pymc_simplex._sampler.engine.chain import Arrays, Chain, Prior
+from pymc_simplex._sampler.engine.sweep import Schedule
+
+CHAINS = 4
+_MOST_BYTES = 4e9
+
+
+class Chains:
+    """Chains from different starts. `draws` holds the latest round, as (chain, draw, ...) arrays."""
+
+    def __init__(
+        self, prior: Prior, rows: np.ndarray, log_count_prior: np.ndarray, n_draws: int, seed: int
+    ) -> None:
+        self._prior, self._n_draws, self._has_started = prior, n_draws, False
+        self._stop = threading.Event()
+        family = prior.new_family(prior.arrange(rows)[:1], len(log_count_prior))
+        self.draws = _allocate(prior, family, len(log_count_prior), n_draws)
+        self._rngs = np.random.default_rng(seed).spawn(CHAINS)
+        self._chains = [Chain(prior, rows, len(log_count_prior), self._check) for _ in self._rngs]
+        for chain in self._chains:
+            chain.set_count_prior(log_count_prior)
+
+    def run(self, schedule: Schedule, warm_up: int, n_jobs: int | None, is_shown: bool) -> None:
+        """Go on from where the chains are. The first round begins with `warm_up` more draws."""
+        warm_up = 0 if self._has_started else warm_up
+        with Progress(disable=not is_shown, transient=True) as progress:
+            bar = progress.add_task("Sampling", total=CHAINS * (warm_up + self._n_draws))
+            run = delayed(self._run_chain)
+            jobs = (run(i, schedule, warm_up, lambda: progress.advance(bar)) for i in range(CHAINS))
+            try:
+                Parallel(n_jobs or 1, require="sharedmem")(jobs)
+            except BaseException:
+                self._stop.set()
+                raise
+        self._has_started = True
+
+    def _run_chain(
+        self, i: int, schedule: Schedule, warm_up: int, report: Callable[[], None]
+    ) -> None:
+        chain, rng = self._chains[i], self._rngs[i]
+        if not self._has_started:
+            chain.disperse(rng)
+        for draw in range(-warm_up, self._n_draws):
+            chain.advance(rng, schedule)
+            if draw >= 0:
+                for name, value in (
+                    {"w": chain.weights} | self._prior.to_variables(chain.arrays)
+                ).items():
+                    self.draws[name][i, draw] = value
+            report()
+
+    def _check(self) -> None:
+        """End a chain's thread once the main one has been interrupted."""
+        if self._stop.is_set():
+            raise KeyboardInterrupt
+
+
+def _allocate(prior: Prior, family: object, cap: int, n_draws: int) -> Arrays:
+    """Make room for the draws, or refuse before any work is done."""
+    shapes = {"w": (cap,)} | {
+        name: x.shape for name, x in prior.to_variables(prior.arrays(family, cap)).items()
+    }
+    size = 8 * CHAINS * n_draws * sum(np.prod(shape) for shape in shapes.values())
+    try:
+        if size > _MOST_BYTES:
+            raise MemoryError
+        np.empty(int(1.5 * size), "uint8")  # The summaries need room too.
+        return {name: np.empty((CHAINS, n_draws, *shape)) for name, shape in shapes.items()}
+    except MemoryError:
+        raise MemoryError(
+            f"the draws would take {size / 1e9:.1f} GB, which is more than is free or than the "
+            f"limit of {_MOST_BYTES / 1e9:.0f} GB; lower n_draws or n_components, use fewer "
+            'columns, or use SparseGaussianMixture with covariance_type="diag"'
+        ) from None
