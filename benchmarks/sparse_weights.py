@@ -2,7 +2,7 @@
 
     python benchmarks/sparse_weights.py {clusters,vague,control,prior,galaxy,cost}
 
-`vague --seeds 10 --families all` is the full check of convergence, and takes about half an hour.
+`vague --seeds 10 --families all` is the full check of convergence, and takes many minutes.
 Seconds are those of tuning and drawing on one core, except where a column says otherwise.
 """
 

@@ -53,8 +53,8 @@ class SparseWeights(Continuous):
 
     .. math:: p(w) = P(m) \binom{K}{m}^{-1} (m - 1)!
 
-    As a mixture's weights they make a mixture of finite mixtures (Miller and Harrison 2018) that
-    NUTS can sample. The posterior holds them with exact zeros.
+    As a mixture's weights they make a mixture of finite mixtures (Miller and Harrison 2018).
+    `pm.sample` draws them with exact zeros; `pm.find_MAP` and `pm.fit` refuse them.
 
     Parameters
     ----------
@@ -68,7 +68,7 @@ class SparseWeights(Continuous):
 
     See Also
     --------
-    JumpMoves : Helps the chains to change the count.
+    NutsWithJumps : The step method that `pm.sample` picks for these weights.
 
     Examples
     --------

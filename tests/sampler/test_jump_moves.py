@@ -5,12 +5,15 @@ import cloudpickle
 import numpy as np
 import pymc as pm
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import stats
 from scipy.special import comb, gammaln
 
 import pymc_simplex as ps
 from pymc_simplex._sampler.jump_moves import jumps
 from pymc_simplex._sampler.jump_moves.kernels import moves
+from pymc_simplex._sampler.jump_moves.proposals import ProposalLearner
 from pymc_simplex._weights import WeightsAccess
 from tests.sampler.exact import (
     PRIOR,
@@ -180,6 +183,21 @@ def test_weights_with_nothing_else_in_the_model(prior):
         point, _ = step.step(point)
         counts.add(np.count_nonzero(access.read(point)))
     assert counts == set(np.flatnonzero(prior) + 1)
+
+
+@given(seed=st.integers(0, 2**32), counts=st.sets(st.integers(1, 4), min_size=1))
+def test_jumps_stay_on_the_simplex_and_at_allowed_counts(step, seed, counts):
+    rng, allowed = np.random.default_rng(seed), np.isin([1, 2, 3, 4], list(counts))
+    x = np.r_[np.zeros(4), rng.normal(1, 2, 4)]
+    x[: min(counts)] = rng.dirichlet(np.full(min(counts), 0.3))
+    proposals = ProposalLearner(step._target, step._positions, len(Y)).proposals
+    tally, logp = np.zeros((2, len(moves.MOVES))), step._target.logp.address
+    for _ in range(10):
+        moves.jump(logp, x, step._positions, allowed, proposals, 20, tally, rng)
+        assert np.count_nonzero(x[:4]) in counts
+        assert x[:4].min() >= 0
+        assert x[:4].sum() == pytest.approx(1, abs=1e-12)
+    assert tally[0].sum() > 0
 
 
 def test_the_kernel_returns_from_weights_that_are_not_numbers(step):
