@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse
 import xarray as xr
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, check_random_state, check_scalar
+from sklearn.utils import Tags, check_random_state, check_scalar, get_tags
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from pymc_simplex._estimator.sampling import CHAINS, Chains
@@ -80,7 +79,7 @@ class SampledMixture(BaseEstimator):
         check_scalar(self.max_rounds, "max_rounds", numbers.Integral, min_val=1)
         if self.n_draws is not None:
             check_scalar(self.n_draws, "n_draws", numbers.Integral, min_val=CHAINS)
-        frame = _read(X, least_rows=2)
+        frame = self._read(X, least_rows=2)
         weights = read_weights(sample_weight, len(frame.cells))
         job = self._prepare(frame, weights)
         log_prior = log_count_probabilities(self.count_prior, self.n_components)
@@ -150,11 +149,24 @@ class SampledMixture(BaseEstimator):
         """Return the mean of `score_samples`."""
         return float(self.score_samples(X).mean())
 
+    def _read(self, X: Any, least_rows: int) -> Frame:
+        """Read a table, with scikit-learn's errors for the shape and type of a bare array."""
+        if not (is_labelled(X) or np.ma.isMaskedArray(X)):
+            dtype = None if get_tags(self).input_tags.string else float
+            array = check_array(
+                X, dtype=dtype, ensure_all_finite=False, ensure_min_samples=least_rows
+            )
+            X = X if isinstance(X, list | tuple) else array
+        frame = read_frame(X)
+        if (size := len(frame.cells)) < least_rows:
+            raise ValueError(f"found {size} sample(s) while a minimum of {least_rows} is required")
+        return Frame(frame.cells, frame.has_names)
+
     def _new_rows(self, X: Any) -> DataRows:
         check_is_fitted(self, "labels_")
         if is_labelled(X):
             return self._fit.new_rows(X)[0]
-        frame, expected = _read(X, least_rows=1), len(self._fit.features)
+        frame, expected = self._read(X, least_rows=1), len(self._fit.features)
         if (size := frame.cells.shape[1]) != expected:
             name = type(self).__name__
             raise ValueError(
@@ -175,21 +187,8 @@ class SampledMixture(BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = True
         return tags
-
-
-def _read(X: Any, least_rows: int) -> Frame:
-    """Read a table, with scikit-learn's errors for the shape and type of a bare array."""
-    if not (is_labelled(X) or scipy.sparse.issparse(X) or np.ma.isMaskedArray(X)):
-        X = X if isinstance(X, list | tuple) else np.asarray(X)
-        check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=least_rows)
-    frame = read_frame(X)
-    if len(frame.cells) < least_rows:
-        raise ValueError(
-            f"found {len(frame.cells)} sample(s) while a minimum of {least_rows} is required"
-        )
-    return Frame(frame.cells, frame.has_names)
 
 
 def _data_groups(

@@ -34,7 +34,7 @@ _KEPT_NUMBERS = 5e6  # for the covariances of each chain
 _WARM_UP_SWEEPS, _CROWDED = 100, 0.8
 
 
-class BayesianClustering(SampledMixture, ClusterMixin):
+class BayesianClustering(ClusterMixin, SampledMixture):
     """Find the clusters of a table, how many there are, and how sure all that is.
 
     The table may mix measurements, counts and categories, and have missing cells. A cluster may be

@@ -31,7 +31,7 @@ _SPREAD_DIMS = {
 }
 
 
-class SparseGaussianMixture(SampledMixture, DensityMixin):
+class SparseGaussianMixture(DensityMixin, SampledMixture):
     """A Gaussian mixture that learns its number of clusters, and how sure that number is.
 
     Four chains sample the posterior of `GaussianComponents` with `SparseWeights`. The clusters are
@@ -108,6 +108,8 @@ class SparseGaussianMixture(SampledMixture, DensityMixin):
         self.n_jobs = n_jobs
         self.progressbar = progressbar
         self.random_state = random_state
+
+    score = SampledMixture.score  # That of the mixin is only a placeholder.
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return each row's most probable cluster."""

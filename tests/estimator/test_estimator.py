@@ -19,7 +19,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import pymc_simplex as ps
-from pymc_simplex import SparseGaussianMixture, _estimator
+from pymc_simplex import SparseGaussianMixture
+from pymc_simplex._sampler.engine.chain import Chain
 
 CENTRES = np.array([[0.0, 0.0], [8.0, 0.0], [0.0, 8.0]])
 CLASSES = np.repeat([0, 1, 2], [250, 150, 100])
@@ -109,7 +110,7 @@ def test_the_order_of_the_rows_changes_nothing(fitted):
     assert_allclose(mixture.means_, fitted.means_)
 
 
-def test_seed_cap_units_and_processes_leave_the_clusters_alone(fitted):
+def test_seed_cap_units_and_threads_leave_the_clusters_alone(fitted):
     mixture = quick(n_components=6, random_state=1, n_jobs=2).fit(X * [1e-6, 1e6] + [0, 1e9])
     assert_array_equal(mixture.labels_, fitted.labels_)
 
@@ -148,22 +149,15 @@ def test_a_cap_that_binds_is_reported():
         quick(n_components=3).fit(X)
 
 
-def test_unconverged_chains_go_on_from_where_they_were_and_then_warn(monkeypatch):
-    calls, sample = [], pm.sample
-
-    def recording(*args, **kwargs):
-        calls.append((kwargs, sample(*args, **kwargs)))
-        return calls[-1][1]
-
-    monkeypatch.setattr(pm, "sample", recording)
-    monkeypatch.setattr(_estimator, "_MOST_LIKELIHOOD_R_HAT", 0)
+def test_unconverged_chains_go_on_for_longer_and_then_warn(monkeypatch):
+    sweeps, starts, advance, disperse = [], [], Chain.advance, Chain.disperse
+    monkeypatch.setattr(Chain, "advance", lambda *x: (sweeps.append(x[2].sweeps), advance(*x)))
+    monkeypatch.setattr(Chain, "disperse", lambda *x: (starts.append(x[0]), disperse(*x)))
+    monkeypatch.setattr("pymc_simplex._estimator.base._MOST_DISAGREEMENT", -1)
     with pytest.warns(ConvergenceWarning, match="Raise max_rounds"):
         mixture = quick(n_draws=20, max_rounds=2).fit(X)
-    (first, early), (second, late) = calls
-    assert (mixture.converged_, mixture.n_rounds_) == (False, 2)
-    assert mixture.idata_ is late
-    assert second["step"].sweeps == [3 * first["step"].sweeps[0]]
-    assert_array_equal([start["w"] for start in second["initvals"]], early.posterior["w"][:, -1])
+    assert (mixture.converged_, mixture.n_rounds_, len(starts)) == (False, 2, 4)
+    assert sweeps == [sweeps[0]] * 4 * 24 + [3 * sweeps[0]] * 4 * 20
 
 
 @pytest.mark.parametrize(

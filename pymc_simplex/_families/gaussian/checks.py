@@ -4,6 +4,8 @@ import numpy as np
 
 from pymc_simplex._tables.numbers import Table
 
+_FEW_ROWS = 20  # Among so few, a measurement may have two values by chance.
+
 
 def refuse_flat_columns(table: Table) -> None:
     """Raise unless each column has a spread to model."""
@@ -24,8 +26,8 @@ def refuse_flat_columns(table: Table) -> None:
 def refuse_two_valued_columns(table: Table) -> None:
     """Raise for a yes/no column, whose two values Gaussians take for clusters or for no spread."""
     for j, column in enumerate(table.values.T):
-        known = column[~np.isnan(column)]
-        if len(known) > 20 and len(np.unique(known)) == 2:
+        is_two_valued = len(np.unique(column[~np.isnan(column)])) == 2
+        if is_two_valued and len(np.unique(table.values, axis=0)) > _FEW_ROWS:
             raise ValueError(
                 f"{table.describe(j)} has only two values, which a Gaussian can't describe; "
                 "BayesianClustering and TableComponents take such columns as they are"

@@ -44,11 +44,14 @@ def scale_prior(table: Table, covariance_type: str, prior: str) -> GaussianPrior
         if screen := _find_screen(table):
             table = replace(table, values=screen.apply(table.values))
     values, size = table.values, table.values.shape[1]
+    n_rows = np.count_nonzero(~np.isnan(values).all(axis=1))
+    is_pooled = prior == "adaptive" and size > FEW_FEATURES
     low, high = np.nanmin(values, axis=0), np.nanmax(values, axis=0)
     centre = (low + high) / 2 if prior == "richardson-green" else np.nanmedian(values, axis=0)
     scale, (shape, hyper_shape) = high - low, SHAPES[prior]
     if covariance_type in ("full", "tied"):
-        refuse_collinear_columns(table)
+        if not (is_pooled and n_rows <= size):
+            refuse_collinear_columns(table)
         shape, hyper_shape = shape + (size - 1) / 2, hyper_shape + (size - 1) / 2
     steps = np.array([rounding_step(column) for column in values.T])
     floors = np.array([hidden_scatter(table) / 2, steps**2 / 12])
@@ -57,11 +60,11 @@ def scale_prior(table: Table, covariance_type: str, prior: str) -> GaussianPrior
         floors = np.array([[floors[0].sum()], [floors[1].mean()]])
 
     pooling, variances, log_probabilities = 0.0, np.ones(1), np.zeros((size, 1))
-    if prior == "adaptive" and size > FEW_FEATURES:
+    if is_pooled:
         pooling = POOLING_PER_FEATURE * size * (covariance_type != "tied")
         variances, log_probabilities = mean_options(list(values.T), 1.0, FEW_FEATURES)
         if covariance_type in ("full", "tied"):
-            hyper_shape += extra_hyper_shape(size, len(values))
+            hyper_shape += extra_hyper_shape(size, n_rows)
     return GaussianPrior(
         covariance_type,
         table.is_vector,

@@ -76,9 +76,10 @@ def _gaussian_prior(
         floors[:, j] = scatter / 2, step**2 / 12
     shape, hyper_shape = np.array(gaussian.SHAPES["adaptive"]) + (size - 1) / 2
     hyper_shape += gaussian.extra_hyper_shape(size, n_rows)
+    spread = min(1.0, _MEAN_SPREAD + 3 * size / n_rows)  # Chance makes groups among few rows.
     is_mixed = size + len(columns.of_type("ignored")) < len(columns.all)
     variances, log_probabilities = gaussian.mean_options(
-        known, _MEAN_SPREAD, 1 if is_mixed else gaussian.FEW_FEATURES
+        known, spread, 1 if is_mixed else gaussian.FEW_FEATURES
     )
     return GaussianPrior(
         "full",
