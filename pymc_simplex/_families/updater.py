@@ -42,7 +42,8 @@ class MixtureUpdater:
 
     def begin_chain(self) -> None:
         """Forget the last chain, and take up observations that `pm.set_data` has changed."""
-        self._data, self._written = self._mixture.data(), {}
+        self._data = self._mixture.data()
+        self._written: PointType = {}
         vars(self).pop("chain", None)
         schedule = self._prior.schedule(len(self._data))
         self.schedule: Schedule = schedule._replace(sweeps=self._sweeps or schedule.sweeps)

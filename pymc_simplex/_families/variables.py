@@ -32,11 +32,10 @@ class Dimensions:
     """The named axes of a family's variables, which are added to the model if they are new."""
 
     def __init__(self, name: str, shape: Any, dims: Any, n_features: int) -> None:
-        self._model, self._lengths = pm.modelcontext(None), {}
-        given, name = (
-            [dims] if isinstance(dims, str) else list(dims or []),
-            self._model.name_for(name),
-        )
+        self._model = pm.modelcontext(None)
+        self._lengths: dict[str, int] = {}
+        given = [dims] if isinstance(dims, str) else list(dims or [])
+        name = self._model.name_for(name)
         names = [*given, *[f"{name}_component", f"{name}_feature"][len(given) :]]
         self.component, self.feature = names[:2]
         if shape is None and self.component not in self._model.dim_lengths:

@@ -203,7 +203,7 @@ class GaussianPrior:
             "variances": self.mean_variances[options],
             "rate": variables["rate"].reshape(core) / self._squared_scale,
             "pooling": variables.get("pooling", np.zeros(1)),
-            "sharpness": variables.get("sharpness", self.sharpness),
+            "sharpness": variables.get("sharpness", np.array(self.sharpness)),
         }
 
     @property

@@ -67,7 +67,7 @@ def far_heaps(column: np.ndarray) -> list[float]:
     """List the heaps that lie far from all other values, as codes for missing do."""
     known, step = column[~np.isnan(column)], rounding_step(column)
     heaps = find_heaps(column)
-    return [value for value, _, gap in heaps if gap > 10 * max(step, known[known != value].std())]
+    return [x for x, _, gap in heaps if gap > 10 * max(step, float(known[known != x].std()))]
 
 
 def scatter_in_column(column: np.ndarray, step: float) -> float:

@@ -85,7 +85,7 @@ class Column:
         if self.type == "count" and len(odd := numbers[(numbers < 0) | (numbers % 1 > 0)]):
             raise ValueError(
                 f"column {self.label!r} is modelled as a count, but has the value {odd[0]:g}; "
-                f"if it is not one, pass column_types={{{self.label!r}: 'measurement'}} when fitting"
+                f"if it is not one, fit with column_types={{{self.label!r}: 'measurement'}}"
             )
         return numbers
 

@@ -110,7 +110,7 @@ class TableComponents:
 class TableSplitMerge(SplitMerge):
     """What `GaussianSplitMerge` is, for a mixture of `TableComponents`.
 
-    `pm.sample` picks it, and ``pm.sample(table_split_merge={"sweeps": 50})`` sets the work of a draw.
+    `pm.sample` picks it. Set the work of a draw with ``table_split_merge={"sweeps": 50}``.
     """
 
     name = "table_split_merge"

@@ -110,7 +110,7 @@ class TablePrior:
         }
 
     def to_variables(self, arrays: Arrays) -> Arrays:
-        variables = {}
+        variables: Arrays = {}
         if len(self.first_bends):
             variables |= self.gaussian.to_variables(arrays) | {"bend": arrays["bend"]}
             variables |= {name: arrays[name][..., 0] for name in ("dof", "stray")}

@@ -9,6 +9,9 @@ Arrays with an entry for each row are padded to a multiple of `WIDTH`, and a bat
 `WIDTH` row numbers.
 """
 
+from typing import Any
+
+import numpy as np
 from numpy.random import Generator
 
 from pymc_simplex._compile.jit import method
@@ -16,6 +19,8 @@ from pymc_simplex._compile.linalg import Array, Indices
 
 LEFT, RIGHT, WHOLE = -3, -2, -1
 SPARE_SLOTS = 3
+# Numba compiles a function again for each constant that it is called with, unless this hides it.
+plain_int: Any = np.intp
 
 
 class Family:

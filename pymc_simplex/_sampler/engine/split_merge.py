@@ -14,13 +14,12 @@ is never positive. So a move often ends before any are proposed, and a merge bef
 
 import math
 
-import numpy as np
 from numpy.random import Generator
 
 from pymc_simplex._compile.jit import nonallocating
 from pymc_simplex._compile.linalg import Array
 from pymc_simplex._sampler.engine.dealing import deal_rows
-from pymc_simplex._sampler.engine.family import LEFT, RIGHT, WHOLE, Family
+from pymc_simplex._sampler.engine.family import LEFT, RIGHT, WHOLE, Family, plain_int
 from pymc_simplex._sampler.engine.labels import move_rows
 from pymc_simplex._sampler.engine.metropolis import log_uniform, pick
 from pymc_simplex._sampler.engine.state import ACCEPTED, MERGE, SPLIT, TRIED, Deal, Partition
@@ -66,8 +65,7 @@ def split_or_merge(
     if not 1 <= t < len(log_split_odds) or (is_split and sizes[first] < 2):
         return filled
     second = first if is_split else (first + 1 + pick(rng, t)) % filled
-    # Numba would compile each method again for each constant that it is called with.
-    left, right, whole = np.intp(LEFT), np.intp(RIGHT), np.intp(WHOLE)
+    left, right, whole = plain_int(LEFT), plain_int(RIGHT), plain_int(WHOLE)
     move, level = SPLIT if is_split else MERGE, log_uniform(rng)
     tally[move, TRIED] += 1
     family.begin_move(first, second, filled)

@@ -2,13 +2,12 @@
 
 from typing import NamedTuple
 
-import numpy as np
 from numpy.random import Generator
 
 from pymc_simplex._compile.linalg import fill
 from pymc_simplex._sampler.engine.birth_death import births_and_deaths
 from pymc_simplex._sampler.engine.count import CountPrior, draw_count, draw_weights
-from pymc_simplex._sampler.engine.family import Family
+from pymc_simplex._sampler.engine.family import Family, plain_int
 from pymc_simplex._sampler.engine.labels import count_rows, draw_labels, rescale
 from pymc_simplex._sampler.engine.split_merge import remove_cluster, split_or_merge
 from pymc_simplex._sampler.engine.state import State
@@ -62,7 +61,7 @@ def run_sweeps(
                 remove_cluster(family, partition, k, filled)
         if is_start:
             for k in range(filled):
-                family.begin_move(k, k, np.intp(0))
+                family.begin_move(k, k, plain_int(0))
                 family.log_evidence(k)
                 family.propose(rng, k)
         else:

@@ -6,7 +6,6 @@ The prior and the proposals are those of `full.py`, with gamma laws for the Wish
 import math
 from typing import NamedTuple
 
-import numpy as np
 from numpy.random import Generator
 
 from pymc_simplex._compile.elementary import log
@@ -23,6 +22,7 @@ from pymc_simplex._families.gaussian.kernels.priors import (
     update_column,
 )
 from pymc_simplex._families.gaussian.kernels.rows import LOG_ROOT_2_PI, Rows, gather_rows
+from pymc_simplex._sampler.engine.family import plain_int
 from pymc_simplex._sampler.engine.metropolis import log_uniform, pick, random_step
 from pymc_simplex._sampler.engine.sweep import run_sweeps
 
@@ -124,7 +124,7 @@ class DiagonalGaussians(NamedTuple):
         gather_rows(self.rows, batch, self.block)
 
     def add_rows(self, k: int, batch: Indices, included: Array) -> None:
-        _add_block(self.sums, k, self.block, np.intp(0), load(included, 0))
+        _add_block(self.sums, k, self.block, plain_int(0), load(included, 0))
 
     def prepare_predictive(self, k: int) -> None:
         _halve_scatters(self.sums, k, self.sums.centres[k], self.share, self.half_scatters[k])

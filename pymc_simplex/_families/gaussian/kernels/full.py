@@ -8,7 +8,6 @@ prior leaves out, N(centre | 0, prior variance + covariance / mass), is the corr
 import math
 from typing import NamedTuple
 
-import numpy as np
 from numpy.random import Generator
 
 from pymc_simplex._compile.elementary import log
@@ -55,7 +54,7 @@ from pymc_simplex._families.gaussian.kernels.wishart import (
     solve_lower,
     solve_transposed,
 )
-from pymc_simplex._sampler.engine.family import LEFT, RIGHT
+from pymc_simplex._sampler.engine.family import LEFT, RIGHT, plain_int
 from pymc_simplex._sampler.engine.metropolis import log_add, pick
 from pymc_simplex._sampler.engine.sweep import run_sweeps
 
@@ -131,7 +130,7 @@ class Gaussians(NamedTuple):
             draw_missing(rng, self.rows, labels, k, mean, whitener, self.distances)
 
     def measure(self, labels: Array, count: int) -> None:
-        measure_moments(self.moments, self.rows, labels, count, np.intp(0))
+        measure_moments(self.moments, self.rows, labels, count, plain_int(0))
 
     def clear_statistics(self, k: int) -> None:
         clear_moments(self.moments, k)

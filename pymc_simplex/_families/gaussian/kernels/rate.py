@@ -129,12 +129,8 @@ def update_rate(rng: Generator, prior: PrecisionPrior, whiteners: Array) -> None
     |rate|^(hyper_shape - (D + 1) / 2) |rate + floor|^power exp(-trace(inverse_scale rate)).
     """  # noqa: D400
     rate, amount, size = prior.rate, prior.pooling.amount[0], len(prior.rate)
-    factor, inverse_scale, proposal, root = (
-        prior.work[0],
-        prior.work[1],
-        prior.work[2],
-        prior.work[3],
-    )
+    factor, inverse_scale = prior.work[0], prior.work[1]
+    proposal, root = prior.work[2], prior.work[3]
     shape = prior.pooling.least_shape + amount
     power = len(whiteners) * shape
     set_diagonal(inverse_scale, 0.0)

@@ -40,7 +40,7 @@ def add_gram(lower: Array, factor: float, out: Array) -> None:
 
 @nonallocating
 def log_normaliser(shape: float, log_determinant: float, size: int) -> float:
-    """Return the log of the integral of a Wishart's density, given `log |rate|`, less a constant."""
+    """Return the log integral of a Wishart's density, given `log |rate|`, less a constant."""
     log_gamma = 0.0
     for i in range(size):
         log_gamma += math.lgamma(shape - i / 2)

@@ -18,6 +18,7 @@ from pymc_simplex._families.table.kernels.measurements import (
     log_regular,
     prepare_rows,
 )
+from pymc_simplex._sampler.engine.family import plain_int
 
 # Stands in for the log of zero, and unlike minus infinity can be subtracted from itself.
 _LOG_ZERO = -1e300
@@ -54,12 +55,8 @@ def fill_log_terms(
     log_stray: Array,
 ) -> None:
     """Fill `out[i, j]` for `components[i, j]` in `draws[i]`, and `log_stray[i]` for them all."""
-    size, common, coefficients = (
-        len(scales.bends),
-        np.empty(len(log_units)),
-        np.empty(_TABULATED_COUNTS),
-    )
-    whitener = np.empty((size, size))
+    size, common = len(scales.bends), np.empty(len(log_units))
+    whitener, coefficients = np.empty((size, size)), np.empty(_TABULATED_COUNTS)
     for i, draw in enumerate(draws):
         copy(parameters.bends[draw], scales.bends)
         copy(parameters.dispersions[draw], counts.dispersions)
@@ -87,8 +84,8 @@ def fill_log_terms(
             for a, probability in enumerate(parameters.probabilities[draw, k]):
                 categories.log_probabilities[0, a] = math.log(probability)
             copy(parameters.count_means[draw, k], counts.means[0])
-            categories.add_log_densities(np.intp(0), terms)
-            counts.add_log_densities(np.intp(0), terms)
+            categories.add_log_densities(plain_int(0), terms)
+            counts.add_log_densities(plain_int(0), terms)
             if size:
                 cholesky(parameters.covariances[draw, k], whitener)
                 invert_lower(whitener)
