@@ -19,6 +19,7 @@ _MOST_R_HAT = 1.01
 _MOST_CHAIN_GAP = 0.1
 _MOST_MCSE = 0.025
 _MOST_AT_CAP = 0.02
+_CROWDED = 0.8
 
 _FIRST_ROWS = 64
 _BY_CHAIN = ("chain", "component")
@@ -90,12 +91,9 @@ def count_summary(
     summary = summary.assign_coords(chain=fit.chains, draw=fit.draws)
     problems = []
     if problem := disagreement or sampling_problem(summary):
-        problems.append(
-            f"{problem} Sample for longer. If you named a nuts_sampler, leave it out, so that "
-            "pm.sample also makes jumps between counts."
-        )
+        problems.append(f"{problem} {fit.longer_advice}")
     if too_few:
-        problems.append(f"{too_few} Give the model more components.")
+        problems.append(f"{too_few} {fit.cap_advice}")
     summary.attrs["problems"] = " ".join(problems)
     if warn and summary.attrs["problems"]:
         warnings.warn(summary.attrs["problems"], CountWarning, stacklevel=2)
@@ -155,6 +153,11 @@ def sampling_problem(summary: xr.Dataset) -> str:
 def cap_problem(summary: xr.Dataset, fit: Posterior) -> str:
     """Say whether the posterior would have gone past the largest count."""
     cap = summary.sizes["count"]
+    if summary.attrs["level"] == "cluster":
+        # A shape may use up the components, which matters only if the clusters are short of them.
+        if summary["trace"].sel(kind="on").median() < _CROWDED * cap or fit.count_is_fixed():
+            return ""
+        return f"The clusters take most of the {cap} components, so the data may have more."
     on, filled = summary["probability"].values[[0, -1], -1]
     # Weights that are never zero keep every component on, whatever the data.
     at_cap = filled if on == 1 else on
@@ -168,13 +171,10 @@ def cap_problem(summary: xr.Dataset, fit: Posterior) -> str:
 
 def _of_mixture(fit: Fit) -> tuple[xr.Dataset, str]:
     """Summarise the count at the fit's level, and say whether it has too few components."""
-    summary = summarise_counts(fit.components, fit.rows, fit.shape)
-    too_few = cap_problem(summary, fit)
-    if fit.level == "component":
-        return summary.assign(prior=("count", fit.count_prior())), too_few
     summary = summarise_counts(fit.mixture, fit.rows, fit.shape)
     # Clusters are defined by the rows, so they have no prior of their own.
-    return summary.assign(prior=np.nan * summary["count"]), too_few
+    prior = fit.count_prior() if fit.level == "component" else np.nan * summary["count"].values
+    return summary.assign(prior=("count", prior)), cap_problem(summary, fit)
 
 
 def _of_weights(fit: WeightsFit) -> tuple[xr.Dataset, str]:

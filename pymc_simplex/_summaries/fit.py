@@ -22,6 +22,13 @@ type Level = Literal["cluster", "component"]
 class Posterior(ABC):
     """The posterior group of an ArviZ tree. Draws are numbered with the chains laid end to end."""
 
+    #: What to do about chains that are too short, and about too few components.
+    longer_advice = (
+        "Sample for longer. If you named a nuts_sampler, leave it out, so that pm.sample also "
+        "makes jumps between counts."
+    )
+    cap_advice = "Give the model more components."
+
     def __init__(self, idata: xr.DataTree) -> None:
         self.posterior = idata.posterior.to_dataset().transpose("chain", "draw", ...)
         self.chains, self.draws = self.posterior["chain"].values, self.posterior["draw"].values
@@ -57,6 +64,8 @@ class Fit(Posterior):
         The draws of the mixture as it was sampled.
     level : {"cluster", "component"}
         Whether `mixture` joins the components that overlap.
+    cluster_of : ndarray or None
+        How the components of each draw are joined, if the tree has stored that.
     table_columns : Columns or None
         How the cells are encoded, if the components are `TableComponents`.
     rows : DataRows
@@ -83,12 +92,13 @@ class Fit(Posterior):
     per_row = False
     level: Level = "component"
     table_columns: Columns | None = None
+    cluster_of: np.ndarray | None = None
 
     @cached_property
     def mixture(self) -> MixtureDraws:
         """The draws of the clusters or of the components, as `level` says."""
         if self.level == "cluster":
-            return JoinedDraws(self.components, self.rows)
+            return JoinedDraws(self.components, self.rows, self.cluster_of)
         return self.components
 
     @property

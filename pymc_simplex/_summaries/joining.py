@@ -26,36 +26,17 @@ class JoinedDraws(MixtureDraws):
         The mixture itself.
     cluster_of : ndarray
         (draws, components), the cluster that each component is part of. It is -1 for one that is
-        off, or that has so few rows, apart from all others, that they count as stray.
+        off, or that has so few rows, apart from all others, that they count as stray. It is
+        found from the rows unless it is given.
     """
 
     has_strays = True
 
-    def __init__(self, mixture: MixtureDraws, rows: DataRows) -> None:
-        draws = np.arange(len(mixture.counts))
-        on, frequencies = mixture.components_on(draws), rows.frequencies
-        # The order of the rows must not matter, and neither must the rows that have no weight.
-        order = np.lexsort(rows.values.T)
-        order = order[frequencies[order] > 0]
-        chosen = order[evenly_spread(len(order), _MOST_ROWS)]
-        shared = np.zeros((*on.shape, on.shape[1]))
-        places = np.empty((len(draws), len(chosen)), "int16")
-        for tile in mixture.tiles(rows.take(chosen), draws, on):
-            weighted = tile.shares * frequencies[chosen][tile.rows]
-            shared[tile.draws] += weighted @ tile.probabilities.mT
-            is_stray = False if tile.stray is None else tile.stray > 0.5
-            places[tile.draws, tile.rows] = np.where(
-                is_stray, -1, tile.probabilities.argmax(axis=1)
-            )
-        sizes, points = shared.sum(axis=2), np.array(rows.values[chosen], float, order="C")
-        if isinstance(mixture, TableDraws):
-            shared *= mixture.answer_alike(on, sizes)
-            points = mixture.points(points)
-        places[:, np.isnan(points).any(axis=1)] = -1
-        clusters = join_components(shared, sizes, places, points)
+    def __init__(
+        self, mixture: MixtureDraws, rows: DataRows, cluster_of: np.ndarray | None = None
+    ) -> None:
         self.components = mixture
-        self.cluster_of = np.full(mixture.weights.shape, -1)
-        self.cluster_of[np.nonzero(on >= 0)[0], on[on >= 0]] = clusters[on >= 0]
+        self.cluster_of = _join(mixture, rows) if cluster_of is None else cluster_of
         members = self.cluster_of[:, None] == np.arange(mixture.weights.shape[1])[:, None]
         weights = (members * mixture.weights[:, None]).sum(axis=2)
         super().__init__(weights / weights.sum(axis=1, keepdims=True))
@@ -74,3 +55,28 @@ class JoinedDraws(MixtureDraws):
             joined /= kept[:, None]
             stray = 1 - kept.clip(0, 1) * (1 if tile.stray is None else 1 - tile.stray)
             yield Tile(tile.draws, tile.rows, joined, tile.log_density, stray)
+
+
+def _join(mixture: MixtureDraws, rows: DataRows) -> np.ndarray:
+    draws = np.arange(len(mixture.counts))
+    on, frequencies = mixture.components_on(draws), rows.frequencies
+    # The order of the rows must not matter, and neither must the rows that have no weight.
+    order = np.lexsort(rows.values.T)
+    order = order[frequencies[order] > 0]
+    chosen = order[evenly_spread(len(order), _MOST_ROWS)]
+    shared = np.zeros((*on.shape, on.shape[1]))
+    places = np.empty((len(draws), len(chosen)), "int16")
+    for tile in mixture.tiles(rows.take(chosen), draws, on):
+        weighted = tile.shares * frequencies[chosen][tile.rows]
+        shared[tile.draws] += weighted @ tile.probabilities.mT
+        is_stray = False if tile.stray is None else tile.stray > 0.5
+        places[tile.draws, tile.rows] = np.where(is_stray, -1, tile.probabilities.argmax(axis=1))
+    sizes, points = shared.sum(axis=2), np.array(rows.values[chosen], float, order="C")
+    if isinstance(mixture, TableDraws):
+        shared *= mixture.answer_alike(on, sizes)
+        points = mixture.points(points)
+    places[:, np.isnan(points).any(axis=1)] = -1
+    clusters = join_components(shared, sizes, places, points)
+    cluster_of = np.full(mixture.weights.shape, -1)
+    cluster_of[np.nonzero(on >= 0)[0], on[on >= 0]] = clusters[on >= 0]
+    return cluster_of

@@ -17,6 +17,9 @@ TABLE_MARK = "bayesian_clustering_columns"
 class SavedFit(Fit):
     """The rows and the prior on the count, which every estimator stores alike."""
 
+    longer_advice = "Raise max_rounds to sample for longer."
+    cap_advice = "Raise n_components."
+
     def __init__(self, idata: xr.DataTree) -> None:
         super().__init__(idata)
         observed, constants = idata.observed_data["y"], read_group(idata, "constant_data")
@@ -28,6 +31,7 @@ class SavedFit(Fit):
         self.index, features = (stored_index(observed, dim) for dim in observed.dims)
         self.features, self.row_index = features.tolist(), self.index
         self.values = {name: self.flat(name) for name in map(str, self.posterior.data_vars)}
+        self.cluster_of = self.values.get("cluster_of")
         self._count_prior = constants["count_prior"].values
 
     def count_prior(self) -> np.ndarray:

@@ -18,7 +18,7 @@ _MOST_FREE_ANSWERS = 20
 
 
 class TableDraws(MixtureDraws):
-    """Rows are encoded by `columns`, and `values` has the (draws, ...) variables, after `prefix`."""
+    """Rows are encoded by `columns`. `values` has the draws of the variables with `prefix`."""
 
     def __init__(
         self, weights: np.ndarray, columns: Columns, values: Mapping[str, np.ndarray], prefix: str

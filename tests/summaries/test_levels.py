@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import pymc_simplex as ps
-from tests.summaries.trees import shares, shuffled, tree
+from tests.summaries.trees import estimator_tree, shares, shuffled, tree
 
 W, MU = np.array([0.3, 0.3, 0.39, 0.01]), np.array([0.0, 0.5, 8, 1e6])
 
@@ -30,8 +30,9 @@ def cut_up():
 def test_overlapping_components_count_as_one_cluster(cut_up):
     idata, y, options = cut_up
     assert ps.membership(idata, model=options["model"]).attrs["count"] == 4
+    counts = ps.count_summary(idata, **options)
     with pytest.warns(ps.CountWarning, match="all 4 components are in use"):
-        counts = ps.count_summary(idata, **options)
+        ps.count_summary(idata, model=options["model"])
     assert_array_equal(counts["probability"], [[0, 1, 0, 0]] * 2)
     assert counts["prior"].isnull().all()
     new = np.array([0.0, 4.2, 4.5])
@@ -88,9 +89,10 @@ def test_an_unknown_level_is_refused(cut_up):
 @pytest.fixture(scope="module")
 def frame():
     rng, classes = np.random.default_rng(0), np.repeat([0, 1], [120, 80])
+    noise = stats.truncnorm.rvs(-2.5, 2.5, size=(2, 200), random_state=rng)  # No row is in doubt.
     cells = {
-        "height": rng.normal(170 + 40 * classes, 4),
-        "weight": rng.normal(70, 5, 200),
+        "height": 170 + 40 * classes + 4 * noise[0],
+        "weight": 70 + 5 * noise[1],
         "home": np.where(rng.random(200) < 0.1 + 0.8 * classes, "own", "rent"),
         "site": "north",
         "visits": rng.poisson(2 + 6 * classes),
@@ -146,6 +148,15 @@ def test_summaries_of_a_mixed_table(table_fit, frame):
     parameters = ps.relabel(idata, level="component", model=model).posterior
     assert {"cluster"} < set(parameters["c_probability"].dims) & set(parameters["c_mean"].dims)
     assert ps.relabel(idata, model=model).posterior["cluster_probability"].shape[2:] == (2, 2)
+
+
+def test_a_tree_may_store_how_its_components_are_joined():
+    rows = pd.DataFrame(np.random.default_rng(0).normal(np.repeat([[0], [50]], 20, axis=0)))
+    draws = (np.array([x] * 4, float) for x in ([0.5, 0.5], [[0], [50]], [1, 1]))
+    idata = estimator_tree("spherical", rows, *draws)
+    assert ps.membership(idata, level="cluster").attrs["count"] == 2
+    idata.posterior["cluster_of"] = xr.zeros_like(idata.posterior["w"], int)
+    assert ps.membership(idata, level="cluster").attrs["count"] == 1
 
 
 def test_plots_of_a_mixed_table(table_fit):
