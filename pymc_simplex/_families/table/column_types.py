@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pymc_simplex._families.gaussian.screening import find_fences
+from pymc_simplex._families.gaussian.screening import distinct_rows, find_fences
 from pymc_simplex._families.gaussian.ties import far_heaps, find_heaps
 from pymc_simplex._families.table.columns import CATEGORICAL_TYPES, TYPES, Column, Columns
 from pymc_simplex._tables.columns import find_label
@@ -39,7 +39,9 @@ def describe_columns(frame: Frame, column_types: ColumnTypes) -> Columns:
     encoded = Columns(tuple(columns), frame.has_names).encode(frame)
     for j in _repeats(columns, encoded):
         columns[j] = replace(columns[j], type="ignored")
-    described = Columns(tuple(columns), frame.has_names)
+    # The range of a few rows is so narrow that a background confined to it would take real ones.
+    beyond_range = float(np.clip(4 / len(distinct_rows(encoded)[0]) ** 0.5, 0.05, 0.5))
+    described = Columns(tuple(columns), frame.has_names, beyond_range)
     if len(described.of_type("ignored")) == n_columns:
         raise ValueError("every column is constant, missing or ignored, so nothing is left to fit")
     if (size := len(described.of_type("measurement"))) > _MOST_MEASUREMENTS:

@@ -111,6 +111,7 @@ class Columns:
 
     all: tuple[Column, ...]
     has_names: bool
+    beyond_range: float = 0.05  # the share of a stray row's measurements outside their ranges
 
     @property
     def labels(self) -> list[Any]:
@@ -209,4 +210,4 @@ class Columns:
         stored = json.loads(text)
         for fields in stored["all"]:
             fields |= {name: tuple(x) for name, x in fields.items() if isinstance(x, list)}
-        return cls(tuple(Column(**fields) for fields in stored["all"]), stored["has_names"])
+        return cls(**stored | {"all": tuple(Column(**fields) for fields in stored["all"])})

@@ -7,7 +7,7 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from pymc_simplex._families.table.columns import CATEGORICAL_TYPES, Columns
-from pymc_simplex._families.table.likelihood import BEYOND_RANGE, TAIL_WIDTH, log_background
+from pymc_simplex._families.table.likelihood import TAIL_WIDTH, log_background
 from pymc_simplex._families.table.scales import bend, unbend
 
 type Variables = dict[str, TensorVariable]
@@ -72,7 +72,9 @@ def _log_measurements(columns: Columns, cells: TensorVariable, variables: Variab
     regular += (seen * log_slopes).sum(-1, keepdims=True) - (dof + size) / 2 * pt.log1p(
         squares / dof
     )
-    background = (seen * (log_background(shares, pt) - np.log(span))).sum(-1, keepdims=True)
+    background = (seen * (log_background(shares, columns.beyond_range, pt) - np.log(span))).sum(
+        -1, keepdims=True
+    )
     return pt.logaddexp(pt.log1p(-stray) + regular, pt.log(stray) + background)
 
 
@@ -122,8 +124,8 @@ def _draw_measurements(columns: Columns, variables: Variables, draw: _Stream) ->
     ).sum(-1)
     regular = unbend((bent - low) / span - medians + bend(medians, bends, pt)[0], bends, pt)
     level = draw(pt.random.uniform, width=len(span))  # The background, by its quantile function.
-    beyond = TAIL_WIDTH * (BEYOND_RANGE / 2 / pt.minimum(level, 1 - level) - 1)
-    inside = (level - BEYOND_RANGE / 2) / (1 - BEYOND_RANGE)
+    beyond = TAIL_WIDTH * (columns.beyond_range / 2 / pt.minimum(level, 1 - level) - 1)
+    inside = (level - columns.beyond_range / 2) / (1 - columns.beyond_range)
     stray = pt.where(beyond > 0, pt.where(level < 0.5, -beyond, 1 + beyond), inside)
     return low + span * pt.where(
         draw(pt.random.uniform, width=1) < variables["stray"], stray, regular

@@ -13,16 +13,16 @@ from pymc_simplex._families.table.kernels.counts import Counts
 from pymc_simplex._families.table.kernels.densities import Parameters, fill_log_terms
 from pymc_simplex._families.table.kernels.measurements import Tails
 
-# A stray measurement is uniform over its column's range, but for this share, which lies beyond it
-# with a density of width / (width + distance)^2 on either side.
-BEYOND_RANGE, TAIL_WIDTH = 0.05, 0.1
+# A stray measurement is uniform over its column's range, but for a share that lies beyond it, with
+# a density of width / (width + distance)^2 on either side.
+TAIL_WIDTH = 0.1
 
 
-def log_background(shares: Any, xp: Any = np) -> Any:
+def log_background(shares: Any, beyond_range: float, xp: Any = np) -> Any:
     """Return the log density of stray cells in units of the ranges, by NumPy or PyTensor."""
     distance = xp.abs(shares - 0.5) - 0.5
-    tail = np.log(BEYOND_RANGE / 2 * TAIL_WIDTH) - 2 * xp.log(TAIL_WIDTH + xp.abs(distance))
-    return xp.where(distance > 1e-6, tail, np.log(1 - BEYOND_RANGE))
+    tail = np.log(beyond_range / 2 * TAIL_WIDTH) - 2 * xp.log(TAIL_WIDTH + xp.abs(distance))
+    return xp.where(distance > 1e-6, tail, np.log(1 - beyond_range))
 
 
 def new_measurements(columns: Columns, shares: np.ndarray, rows: Rows) -> tuple[Scales, Tails]:
@@ -30,7 +30,8 @@ def new_measurements(columns: Columns, shares: np.ndarray, rows: Rows) -> tuple[
     (size, padded), medians = rows.columns.shape, columns.ranges[2]
     unbent, background = aligned_zeros(size, padded), aligned_zeros(padded)
     unbent[:, : rows.size] = np.where(np.isnan(shares), medians, shares).T
-    background[: rows.size] = log_background(shares).sum(axis=1, where=~np.isnan(shares))
+    log_cells = log_background(shares, columns.beyond_range)
+    background[: rows.size] = log_cells.sum(axis=1, where=~np.isnan(shares))
     scales = Scales(np.zeros(size), np.zeros((2, size)), medians, unbent, np.zeros(size))
     work = (
         aligned_zeros(padded),

@@ -19,6 +19,7 @@ from pymc_simplex._families.gaussian.kernels.priors import (
     draw_mean_from_prior,
     log_peak,
     propose_pooling,
+    unless_idle,
     update_column,
 )
 from pymc_simplex._families.gaussian.kernels.rows import LOG_ROOT_2_PI, Rows, gather_rows
@@ -133,16 +134,21 @@ class DiagonalGaussians(NamedTuple):
         """Add a product of Student's densities, one for each precision."""
         prior, n, share = self.precision_prior, self.sums.sizes[k], self.share
         shape = _shape(prior) + share * (n - 1) / 2
-        peak = math.lgamma(shape + share / 2) - math.lgamma(shape) - share * math.log1p(1 / n) / 2
-        log_density = repeat(len(prior.rate) * peak)
+        peak = math.lgamma(shape + share / 2) - math.lgamma(shape)
+        active = 0.0
+        for j in range(self.means.shape[1]):
+            active += unless_idle(self.mean_prior, j, 1.0)
+        log_density = repeat(len(prior.rate) * peak - active * math.log1p(1 / n) / 2)
         for g in range(len(prior.rate)):
             rate = _rate(prior, g, prior.pooling.amount[0]) + self.half_scatters[k, g]
             square = repeat(0.0)
             for j in range(g * share, (g + 1) * share):
-                residual = load(self.block, (j, 0)) - self.sums.centres[k, j]
-                square += residual * residual
+                centre = unless_idle(self.mean_prior, j, self.sums.centres[k, j])
+                widening = 1 + unless_idle(self.mean_prior, j, 1 / n)
+                residual = load(self.block, (j, 0)) - centre
+                square += residual * residual * (1 / widening)
             log_density += shape * math.log(rate)
-            log_density -= (shape + share / 2) * log(rate + n / (n + 1) / 2 * square)
+            log_density -= (shape + share / 2) * log(rate + square / 2)
         store(out, 0, load(out, 0) + log_density)
 
     def log_evidence(self, k: int) -> float:

@@ -26,6 +26,7 @@ from pymc_simplex._families.gaussian.kernels.priors import (
     draw_mean_from_prior,
     log_fall,
     log_peak,
+    unless_idle,
     update_column,
 )
 from pymc_simplex._families.gaussian.kernels.rate import (
@@ -152,11 +153,15 @@ class Gaussians(NamedTuple):
         """Add Student's density, which is the predictive under a flat prior on the mean."""
         size, shape = self.means.shape[1], self.posteriors.shapes[k]
         mass, weights = max(self.moments.masses[k], 0.1), load(self.block[-1], 0)
-        centre, whitener = self.moments.centres[k], self.posteriors.whiteners[k]
+        centre, whitener, active = self.distances.vector, self.posteriors.whiteners[k], 0.0
+        for j in range(size):
+            centre[j] = unless_idle(self.mean_prior, j, self.moments.centres[k, j])
+            active += unless_idle(self.mean_prior, j, 1.0)
         fill_squares(self.block, len(batch), centre, whitener, self.line)
         peak = math.lgamma(shape + 0.5) - math.lgamma(shape - (size - 1) / 2)
-        peak -= (self.posteriors.log_determinants[k] + size * math.log1p(1 / mass)) / 2
-        fall = (shape + 0.5) * log(1.0 + mass / (mass + 1) / 2 * weights * load(self.line, 0))
+        peak -= (self.posteriors.log_determinants[k] + active * math.log1p(1 / mass)) / 2
+        shrinkage = 1 - active / max(size, 1) / (mass + 1)
+        fall = (shape + 0.5) * log(1.0 + shrinkage / 2 * weights * load(self.line, 0))
         store(out, 0, load(out, 0) + where(weights > 0.0, peak - fall, 0.0))
 
     def log_evidence(self, k: int) -> float:

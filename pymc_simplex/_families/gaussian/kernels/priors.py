@@ -37,6 +37,12 @@ class Pooling(NamedTuple):
 
 
 @nonallocating
+def unless_idle(prior: MeanPrior, j: int, centre: float) -> float:
+    """Guess a mean from its rows' centre. In an idle column the centre is only noise."""
+    return centre if prior.variances[j] == prior.options[0] else 0.0
+
+
+@nonallocating
 def log_peak(prior: MeanPrior) -> float:
     """Return the log prior density of a mean at zero, times (2 pi)^(D / 2)."""
     log_density = 0.0
