@@ -11,7 +11,12 @@ from pytensor.tensor import TensorVariable
 from pymc_simplex._families.gaussian.variables import add_gaussian_variables
 from pymc_simplex._families.table.formulas import Variables
 from pymc_simplex._families.table.kernels.counts import DISPERSION_PRIOR
-from pymc_simplex._families.table.kernels.measurements import BEND_SPREAD, DOF_PRIOR, MOST_STRAY
+from pymc_simplex._families.table.kernels.measurements import (
+    BEND_SPREAD,
+    DOF_PRIOR,
+    MOST_STRAY,
+    STRAY_SHAPE,
+)
 from pymc_simplex._families.table.prior import TablePrior
 from pymc_simplex._families.variables import ArrayTransform, Dimensions, mixed_by_column
 
@@ -94,8 +99,11 @@ def add_table_variables(name: str, prior: TablePrior, axes: Dimensions) -> Varia
             f"{name}_bend", 0, BEND_SPREAD, **limits, **axes(dim)
         )
         variables["dof"] = pm.Gamma(f"{name}_dof", *DOF_PRIOR)
-        variables["stray"] = pm.Uniform(
-            f"{name}_stray", 0, MOST_STRAY, default_transform=Between(0, MOST_STRAY)
+        variables["stray"] = pm.CustomDist(
+            f"{name}_stray",
+            STRAY_SHAPE,
+            dist=_stray_share,
+            default_transform=Between(0, MOST_STRAY),
         )
     if "answer" in coordinates:
         dim = axes.add(f"{prefix}_answer", coordinates["answer"])
@@ -108,6 +116,10 @@ def add_table_variables(name: str, prior: TablePrior, axes: Dimensions) -> Varia
         means = _count_mean(f"{name}_count_mean", prior, dispersion, **axes(axes.component, dim))
         variables |= {"count_mean": means, "dispersion": dispersion}
     return variables
+
+
+def _stray_share(shape: TensorVariable, size: Any) -> TensorVariable:
+    return MOST_STRAY * pm.Beta.dist(shape, 1, size=size)
 
 
 def _probability(name: str, prior: TablePrior, **axes: Any) -> TensorVariable:

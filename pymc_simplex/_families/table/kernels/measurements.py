@@ -23,7 +23,8 @@ from pymc_simplex._families.table.kernels.bending import Scales, bend_column, un
 from pymc_simplex._sampler.engine.family import SPARE_SLOTS
 from pymc_simplex._sampler.engine.metropolis import log_uniform, pick, random_step
 
-MOST_STRAY = 0.15  # The share of stray rows is uniform up to this.
+# The share of stray rows is MOST_STRAY * Beta(STRAY_SHAPE, 1), which favours none at all.
+MOST_STRAY, STRAY_SHAPE = 0.15, 0.25
 DOF_PRIOR = (2.0, 0.1)  # The shape and rate of a gamma law (Juárez and Steel 2010).
 BEND_SPREAD = 3.0  # Within its limits, a bend is normal around zero.
 
@@ -108,8 +109,8 @@ def draw_weights(rng: Generator, rows: Rows, tails: Tails) -> None:
     for row in range(rows.size):
         weights[row] = rng.random() >= tails.own[1, row]
         n_regular += weights[row]
-    share = rng.beta(1 + rows.size - n_regular, 1 + n_regular)
-    if share < MOST_STRAY:
+    share = rng.beta(STRAY_SHAPE + rows.size - n_regular, 1 + n_regular)
+    if 1e-300 < share < MOST_STRAY:
         tails.stray[0] = share
 
     dof = tails.dof[0]
