@@ -15,7 +15,6 @@ from pymc.step_methods.compound import Competence
 
 import pymc_simplex as ps
 from pymc_simplex._sampler import choice
-from pymc_simplex._sampler.jump_moves import NutsWithJumps
 from tests.sampler.exact import QUIETLY, poisson_mixture, worst_z_score
 
 
@@ -92,7 +91,7 @@ def test_frames_without_a_model_fail_only_ours_and_say_what_to_pass(model, plain
     with pytest.raises(RuntimeError, match=r"Pass step=ps.NutsWithJumps\(\)"):
         pm.sample(model=model, **QUIETLY)
     with model:
-        idata = pm.sample(600, tune=200, chains=2, step=NutsWithJumps(), **QUIETLY)
+        idata = pm.sample(600, tune=200, chains=2, step=ps.NutsWithJumps(), **QUIETLY)
     assert worst_z_score(idata.posterior["w"]) < 4
 
 

@@ -12,7 +12,7 @@ import pytest
 from pymc.exceptions import SamplingError
 
 import pymc_simplex as ps
-from pymc_simplex._sampler.jump_moves import NutsWithJumps, jumps
+from pymc_simplex._sampler.jump_moves import jumps
 from tests.sampler.exact import (
     PRIOR,
     QUIETLY,
@@ -33,7 +33,7 @@ def model():
 
 @pytest.fixture(scope="module")
 def step(model):
-    return NutsWithJumps(model=model)
+    return ps.NutsWithJumps(model=model)
 
 
 def assert_mean_is(draws, expected):
@@ -53,7 +53,7 @@ def test_jumps_pass_over_counts_that_the_prior_forbids():
     with pm.Model():
         poisson_mixture(prior=prior)
         idata = pm.sample(
-            2000, tune=300, chains=2, step=NutsWithJumps(rounds=2, moves=80), **QUIETLY
+            2000, tune=300, chains=2, step=ps.NutsWithJumps(rounds=2, moves=80), **QUIETLY
         )
     assert worst_z_score(idata.posterior["w"], enumerated_posterior(Y, prior)) < 4
 
@@ -79,7 +79,7 @@ def test_nuts_alone_is_exact_for_the_weights_and_in_a_funnel():
         w = ps.SparseWeights("w", [0, 0, 1.0])
         pm.Multinomial("tally", 100, w, observed=[90, 10, 0])
         pm.Normal("x", 0, pm.math.exp(pm.Normal("v", 0, 3) / 2), shape=3)
-        idata = pm.sample(4000, tune=400, chains=2, step=NutsWithJumps(moves=0), **QUIETLY)
+        idata = pm.sample(4000, tune=400, chains=2, step=ps.NutsWithJumps(moves=0), **QUIETLY)
     for k, alpha in enumerate([91, 11, 1]):
         assert_mean_is(idata.posterior["w"].values[..., k], alpha / 103)
         assert_mean_is(idata.posterior["w"].values[..., k] ** 2, alpha * (alpha + 1) / 103 / 104)
@@ -90,7 +90,7 @@ def test_nuts_alone_is_exact_for_the_weights_and_in_a_funnel():
 
 
 def test_chains_start_from_different_counts_unless_told_where(model):
-    step, options = NutsWithJumps(moves=0, model=model), QUIETLY | {"tune": 1, "chains": 20}
+    step, options = ps.NutsWithJumps(moves=0, model=model), QUIETLY | {"tune": 1, "chains": 20}
 
     def first_counts(**start):
         idata = pm.sample(20, step=step, model=model, **options, **start)
@@ -172,12 +172,12 @@ def test_sampling_in_a_thread_changes_no_setting(model, step):
 )
 def test_bad_options_are_named(model, options, message):
     with pytest.raises(ValueError, match=message):
-        NutsWithJumps(model=model, **options)
+        ps.NutsWithJumps(model=model, **options)
 
 
 def test_the_weights_must_be_among_the_variables(model):
     with pytest.raises(ValueError, match=r"vector of SparseWeights; got \['rate'\]"):
-        NutsWithJumps([model["rate"]], model=model)
+        ps.NutsWithJumps([model["rate"]], model=model)
 
 
 @pytest.mark.slow
