@@ -27,6 +27,7 @@ from pymc_simplex._summaries.table import describe_columns
 
 _MOST_PAIRED_FEATURES = 20
 _MOST_VECTOR_POINTS = 5_000
+_MOST_NOTES = 20
 
 
 def plot_clusters(
@@ -47,7 +48,7 @@ def plot_clusters(
 
     A row that lacks one of the two features is a tick on the axis of the other. With one feature,
     the vertical axis is the probability of the likeliest cluster. Stray rows are grey crosses,
-    and the wildest of them are drawn at the edge.
+    and the wildest of them are drawn at the edge, beside their true values.
 
     Parameters
     ----------
@@ -230,7 +231,8 @@ def _opacity(confidence: np.ndarray | float) -> Any:
 
 def _draw_points(ax: Axes, x: np.ndarray, y: np.ndarray, shares: RowShares, largest: float) -> None:
     """Scatter the rows, in markers of an area up to `largest` that shrink as they multiply."""
-    x, y, is_stray = shares.in_view(x), shares.in_view(y), shares.is_stray
+    (true_x, true_y), (x, y) = (x, y), map(shares.in_view, (x, y))
+    is_stray = shares.is_stray
     likeliest = np.where(is_stray, -1, shares.membership.argmax(axis=1))
     opacity = _opacity(np.where(is_stray, 1, shares.membership.max(axis=1)))
     has_x, has_y = ~np.isnan(x), ~np.isnan(y)
@@ -247,6 +249,11 @@ def _draw_points(ax: Axes, x: np.ndarray, y: np.ndarray, shares: RowShares, larg
             if (on := members & on).any():
                 sns.rugplot(**{name: values[on]}, expand_margins=False, ax=ax, **look)
                 ax.collections[-1].set_alpha(opacity[on])
+    # A row that was brought into view carries its true value, since its place no longer tells it.
+    for true, shown in (true_x, x), (true_y, y):
+        for i in np.flatnonzero(has_x & has_y & (true != shown))[:_MOST_NOTES]:
+            note: dict[str, Any] = {"textcoords": "offset points", "ha": "center", "va": "top"}
+            ax.annotate(f"{true[i]:.3g}", (x[i], y[i]), (0, -4), color=style.STRAY, size=7, **note)
 
 
 class _Ellipsoids:

@@ -12,6 +12,7 @@ from pymc_simplex._summaries.tiles import DataRows, evenly_spread
 _PILOT_DRAWS = 128
 _PILOT_ROWS = 1024
 _MOST_ROUNDS = 25
+_MOST_LOSS_IN_A_ROW = 50
 
 
 class Labelling:
@@ -106,8 +107,10 @@ def _template(probabilities: np.ndarray, log_density: np.ndarray, count: int) ->
     This is the relabelling algorithm of Stephens (2000) with squared loss. It starts from the draw
     whose `count` heaviest components fit best.
     """
-    with np.errstate(divide="ignore"):
+    with np.errstate(divide="ignore", invalid="ignore"):
         fits = log_density + np.log(probabilities[:, :count].sum(axis=1))
+        # The floor keeps one wild row from choosing the draw.
+        fits = np.fmax(fits - fits.max(axis=0), -_MOST_LOSS_IN_A_ROW)
     template = probabilities[fits.sum(axis=1).argmax(), :count]
     for _ in range(_MOST_ROUNDS):
         orders = _best_match(template @ probabilities.mT)

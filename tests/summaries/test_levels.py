@@ -72,6 +72,7 @@ def test_plots_mark_a_stray_row_and_keep_the_clusters_in_view(cut_up):
         assert "Stray" in [text.get_text() for text in ax.get_legend().texts]
         assert ax.get_xlim()[1] < 20
     assert [len(each.get_offsets()) for each in points.collections] == [1, 60, 39]
+    assert [note.get_text() for note in points.texts] == ["1e+06"]
     profiles = ps.plot_profiles(idata, **options)
     means = [line.get_xdata()[0] for line in profiles.lines if line.get_marker() != "None"]
     z = stats.zscore(y[:99])
