@@ -1,4 +1,7 @@
-"""Seconds from a new process to the first draw, with cold caches and with warm ones."""
+"""Seconds from a new process to the first draw, with cold caches and with warm ones.
+
+For the estimators it is the time to the end of a short fit.
+"""
 
 import os
 import subprocess
@@ -25,6 +28,11 @@ MODELS = {
     ),
 }
 MIXTURES = {"ps.SparseMixture": "import pymc_simplex as ps", "pm.Mixture": ""}
+FIT = """
+import numpy as np, pymc_simplex as ps
+X = np.random.default_rng({seed}).normal(size=(500, 2))
+ps.{estimator}(n_draws=10, max_rounds=1).fit(X)
+"""
 
 
 def seconds_to_run(program, cache):
@@ -36,15 +44,20 @@ def seconds_to_run(program, cache):
     return time.perf_counter() - start
 
 
+def cold_and_warm(program, **parts):
+    with tempfile.TemporaryDirectory() as cache:
+        programs = [program.format(seed=seed, **parts) for seed in (0, 0, 1)]
+        return [f"{seconds_to_run(program, cache):.1f}" for program in programs]
+
+
 def main():
     print_header("components", "mixture", "cold", "warm", "warm, other data")
     for name, (components, observed) in MODELS.items():
         for mixture, imports in MIXTURES.items():
             parts = {"mixture": mixture, "components": components, "observed": observed}
-            programs = [PROGRAM.format(imports=imports, seed=seed, **parts) for seed in (0, 0, 1)]
-            with tempfile.TemporaryDirectory() as cache:
-                times = [f"{seconds_to_run(program, cache):.1f}" for program in programs]
-            print_row(name, f"`{mixture}`", *times)
+            print_row(name, f"`{mixture}`", *cold_and_warm(PROGRAM, imports=imports, **parts))
+    for estimator in "SparseGaussianMixture", "BayesianClustering":
+        print_row("its own", f"`ps.{estimator}`", *cold_and_warm(FIT, estimator=estimator))
 
 
 if __name__ == "__main__":
