@@ -67,6 +67,9 @@ class SampledMixture(BaseEstimator):
     def _describe(self, fit: Fit, labelling: Labelling) -> dict[str, Any]:
         raise NotImplementedError
 
+    def _count_problem(self, counts: xr.Dataset) -> str:
+        return sampling_problem(counts)
+
     def _cap_problem(self, fit: Fit, counts: xr.Dataset) -> str:
         raise NotImplementedError
 
@@ -101,7 +104,7 @@ class SampledMixture(BaseEstimator):
                 summarise_counts(fit.mixture, fit.rows, fit.shape),
                 Labelling(fit.mixture, fit.rows),
             )
-            if not (problem := sampling_problem(counts) or _grouping_problem(fit, labelling)):
+            if not (problem := self._count_problem(counts) or _grouping_problem(fit, labelling)):
                 break
             schedule = schedule._replace(sweeps=_ROUND_GROWTH * schedule.sweeps)
         if problem:

@@ -31,7 +31,9 @@ _DIMS = {
 }
 _MOST_DRAWS, _FEWEST_DRAWS = 200, 25
 _KEPT_NUMBERS = 5e6  # for the covariances of each chain
-_WARM_UP_SWEEPS, _CROWDED = 100, 0.8
+_WARM_UP_SWEEPS = 100
+_MOST_MCSE = 0.05
+_CROWDED = 0.8
 
 
 class BayesianClustering(ClusterMixin, SampledMixture):
@@ -150,6 +152,11 @@ class BayesianClustering(ClusterMixin, SampledMixture):
             "stray_probability_": stray,
             "column_types_": fit.table_columns.types,
         }
+
+    def _count_problem(self, counts: xr.Dataset) -> str:
+        """Chains that disagree have a small effective sample, and so a large error."""
+        is_precise = counts["mcse"].sel(kind="on").max(skipna=False) <= _MOST_MCSE
+        return "" if is_precise else super()._count_problem(counts)
 
     def _cap_problem(self, fit: Fit, counts: xr.Dataset) -> str:
         """A shape may use up the components, which matters only if clusters are short of them."""

@@ -11,8 +11,10 @@ from pymc_simplex._families.table.prior import TablePrior
 from pymc_simplex._families.table.scales import bend
 
 _CANDIDATE_BENDS = np.arange(0.25, 20, 0.25)
-# No bend may stretch the gap between a column's last two values beyond this share of its range.
-_WIDEST_END_GAP = 0.15
+# A bend must not magnify chance or rounding: the gap between a column's last two values, and a step
+# of its rounding, may be stretched to these shares of its range.
+_WIDEST_END_GAP, _WIDEST_CELL = 0.15, 0.01
+_MILD_BEND = 2.0  # which stretches no step much more than threefold
 # Means lie within half a range of the middle. Components may be this cheap, since they are joined.
 _MEAN_SPREAD = 0.4
 # Concentrations rise in equal ratios, from about half a row to many times the table's rows.
@@ -49,7 +51,9 @@ def scale_prior(columns: Columns, encoded: np.ndarray) -> TablePrior:
 
 def _greatest_bend(shares: np.ndarray) -> float:
     widths, _ = bend(shares[shares > 1e-12].min(), _CANDIDATE_BENDS)
-    return _CANDIDATE_BENDS[widths < _WIDEST_END_GAP].max(initial=0.5)
+    cells, _ = bend(resolution(shares.round(12)), _CANDIDATE_BENDS)
+    is_smooth = (cells < _WIDEST_CELL) | (_CANDIDATE_BENDS <= _MILD_BEND)
+    return _CANDIDATE_BENDS[is_smooth & (widths < _WIDEST_END_GAP)].max(initial=0.5)
 
 
 def _most_normal_bend(shares: np.ndarray, least: float, greatest: float) -> float:
