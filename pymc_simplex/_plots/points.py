@@ -104,10 +104,9 @@ def plot_clusters(
     points = [_scattered(fit, column, seed) for seed, column in enumerate(shown)]
     labels = [feature_label(column.label) for column in shown]
     if len(shown) == 1:
-        points.append(shares.membership.max(axis=1))
         labels.append("Confidence")
         ax.update_datalim([(0, 0.5), (0, 1)], updatex=False)
-    _draw_points(ax, points[0], points[1], shares, largest=22)
+    _draw_points(ax, points, shares, largest=22)
     if ellipsoids:
         ellipsoids.draw(ax, *shown)
     for axis, column in zip((ax.xaxis, ax.yaxis), shown, strict=False):
@@ -181,7 +180,7 @@ def plot_pairs(
         if j == i:
             draw_histogram(ax, x.for_rows(fit.rows), shares, x.categories is not None)
         else:
-            _draw_points(ax, points[j], points[i], shares, largest=9)
+            _draw_points(ax, [points[j], points[i]], shares, largest=9)
             if ellipsoids:
                 ellipsoids.draw(ax, x, y)
         style.label_axes(ax, feature_label(x.label), feature_label(y.label))
@@ -229,12 +228,17 @@ def _opacity(confidence: np.ndarray | float) -> Any:
     return np.interp(confidence, [0.5, 1], [0.15, 0.95])
 
 
-def _draw_points(ax: Axes, x: np.ndarray, y: np.ndarray, shares: RowShares, largest: float) -> None:
-    """Scatter the rows, in markers of an area up to `largest` that shrink as they multiply."""
-    (true_x, true_y), (x, y) = (x, y), map(shares.in_view, (x, y))
+def _draw_points(ax: Axes, points: list[np.ndarray], shares: RowShares, largest: float) -> None:
+    """Scatter the rows in two columns, or in one against their confidence.
+
+    The markers have an area of up to `largest`, and shrink as they multiply.
+    """
     is_stray = shares.is_stray
+    confidence = np.where(is_stray, shares.stray, shares.membership.max(axis=1))
+    true_x, true_y = (*points, confidence)[:2]
+    x, y = (*map(shares.in_view, points), confidence)[:2]
     likeliest = np.where(is_stray, -1, shares.membership.argmax(axis=1))
-    opacity = _opacity(np.where(is_stray, 1, shares.membership.max(axis=1)))
+    opacity = _opacity(confidence)
     has_x, has_y = ~np.isnan(x), ~np.isnan(y)
     area = max(1, largest * min(1, np.sqrt(300 / len(x))))
     many = len(x) > _MOST_VECTOR_POINTS
