@@ -191,7 +191,7 @@ def peak_megabytes(function):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--rows", type=int, nargs="+", default=[500, 100_000])
+    parser.add_argument("--rows", type=int, nargs="+", default=[500, 5_000])
     parser.add_argument("--families", nargs="+", default=["Gaussian", "Student-t"])
     parser.add_argument("--only", nargs="+", default=[""], help="the starts of summaries' names")
     parser.add_argument("--memory", action="store_true", help="report peak MB in place of seconds")

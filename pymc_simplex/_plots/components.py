@@ -177,8 +177,8 @@ def plot_count(
     """
     summary = count_summary(idata, warn=False, level=level, model=model, var_name=var_name)
     if summary.attrs["level"] == "cluster":  # The cap on the components is far too wide a view.
-        seen = summary["count"].where(summary["probability"].any("kind")).max()
-        summary = summary.sel(count=slice(int(seen) + 2))
+        most = summary["count"].where(summary["probability"].any("kind")).max()
+        summary = summary.sel(count=slice(int(most) + 2))
     counts = summary["count"].values
 
     ax = style.axes_or_new(ax, 5.5, 3.4)
