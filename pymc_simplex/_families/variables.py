@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 from pytensor.tensor import TensorVariable
@@ -94,7 +95,8 @@ def mixed_by_column(
     """
 
     def dist(parameter: TensorVariable, size: Any) -> TensorVariable:
-        return draw(pm.Categorical.dist(np.exp(log_probabilities)), parameter)
+        options = pm.Categorical.dist(np.exp(log_probabilities))
+        return draw(options, parameter).astype(pytensor.config.floatX)
 
     def logp(value: TensorVariable, parameter: TensorVariable) -> TensorVariable:
         return pt.logsumexp(log_joint(value, parameter), axis=-1).sum()

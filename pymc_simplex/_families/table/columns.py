@@ -102,7 +102,7 @@ class Parts(NamedTuple):
 
     measurements: np.ndarray  # (rows, D), with each range mapped to [0, 1], and NaN for gaps
     answers: np.ndarray  # (rows, items), numbered through all items; a gap is the last number + 1
-    counts: np.ndarray  # (rows, C), each count less one, and NaN for zeros and gaps
+    counts: np.ndarray  # (rows, C), each count less one; NaN for zeros and gaps, -1 if impossible
 
 
 @dataclass(frozen=True)
@@ -198,6 +198,7 @@ class Columns:
         with np.errstate(over="ignore"):
             shares = (rest[:, list(self.of_type("measurement"))] - low) / span
         counts = rest[:, list(self.of_type("count"))] - 1
+        counts[(counts < 0) | (counts > np.floor(counts))] = -1
         return Parts(shares.clip(-_FARTHEST, _FARTHEST), answers, counts)
 
     def to_json(self) -> str:

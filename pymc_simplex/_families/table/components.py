@@ -95,7 +95,8 @@ class TableComponents:
     def encode(components: TensorVariable, frame: Any) -> np.ndarray:
         """Turn a table into the numbers that the model holds, as `pm.Data` and `pm.logp` need.
 
-        Numbers stay as they are, and text becomes the position of its category.
+        Numbers stay as they are, and text becomes the position of its category. `pm.Data` refuses
+        to start with missing cells, but `pm.set_data` takes them.
         """
         return components.owner.op.prior.columns.encode(frame)
 

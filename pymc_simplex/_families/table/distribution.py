@@ -86,7 +86,8 @@ class TableLogDensities(KernelOp):
         densities = RowDensities(self.columns, self.columns.split(rows))
         log_stray = densities.fill(parameters, np.ones((1, cap)), np.zeros(cap, int), alone, out)
         with np.errstate(invalid="ignore"):
-            return np.ascontiguousarray(np.logaddexp(out[:, 0], log_stray)[:, : len(rows)].T)
+            logps = np.where(out[:, 0] == -np.inf, -np.inf, np.logaddexp(out[:, 0], log_stray))
+        return np.ascontiguousarray(logps[:, : len(rows)].T)
 
 
 @register_funcify_and_cache_key(TableLogDensities)

@@ -45,10 +45,11 @@ def log_densities(columns: Columns, rows: TensorVariable, variables: Variables) 
         result += pt.where(answers[:, None], pt.log(variables["probability"]), 0).sum(-1)
     if "count_mean" in variables:
         counts, r = rest[:, None, list(columns.of_type("count"))] - 1, variables["dispersion"]
-        y, odds = pt.where(pt.isnan(counts), 0, counts), variables["count_mean"] / r
+        is_count = (counts >= 0) & pt.eq(counts, pt.floor(counts))
+        y, odds = pt.where(is_count, counts, 0), variables["count_mean"] / r
         terms = pt.gammaln(y + r) - pt.gammaln(r) - pt.gammaln(y + 1)
         terms += y * pt.log(odds) - (y + r) * pt.log1p(odds)
-        result += pt.where(pt.isnan(counts), 0, terms).sum(-1)
+        result += pt.where(is_count, terms, pt.where(pt.isnan(counts), 0, -np.inf)).sum(-1)
     if "mean" in variables:
         result += _log_measurements(
             columns, rest[:, list(columns.of_type("measurement"))], variables

@@ -58,8 +58,11 @@ class TablePrior:
         )
 
     def arrange(self, data: np.ndarray) -> np.ndarray:
-        gaps = np.isnan(self.columns.split(data).measurements)
-        is_kept = ~np.isnan(data).all(axis=1)
+        shares, _, counts = self.columns.split(data)
+        for column, cells in zip(self.columns.of_type("count").values(), counts.T, strict=True):
+            if (cells < 0).any():
+                raise ValueError(f"column {column.label!r} has a negative or fractional count")
+        gaps, is_kept = np.isnan(shares), ~np.isnan(data).all(axis=1)
         if self.drops_copies:
             is_kept &= ~pd.DataFrame(data).duplicated().to_numpy() | gaps.all(axis=1)
         return data[np.lexsort([*gaps.T, ~is_kept])[: np.count_nonzero(is_kept)]]

@@ -87,17 +87,11 @@ def add_table_variables(name: str, prior: TablePrior, axes: Dimensions) -> Varia
     prefix, variables = pm.modelcontext(None).name_for(name), {}
     coordinates = prior.columns.coordinates
     if "measurement" in coordinates:
-        dim, (low, high) = (
-            axes.add(f"{prefix}_measurement", coordinates["measurement"]),
-            prior.bend_limits,
-        )
+        dim = axes.add(f"{prefix}_measurement", coordinates["measurement"])
         variables["mean"], variables["covariance"] = add_gaussian_variables(
             name, prior.gaussian, axes, [dim]
         )
-        limits = {"lower": low, "upper": high, "default_transform": Between(low, high)}
-        variables["bend"] = pm.TruncatedNormal(
-            f"{name}_bend", 0, BEND_SPREAD, **limits, **axes(dim)
-        )
+        variables["bend"] = _bend(f"{name}_bend", *prior.bend_limits, **axes(dim))
         variables["dof"] = pm.Gamma(f"{name}_dof", *DOF_PRIOR)
         variables["stray"] = pm.CustomDist(
             f"{name}_stray",
@@ -116,6 +110,22 @@ def add_table_variables(name: str, prior: TablePrior, axes: Dimensions) -> Varia
         means = _count_mean(f"{name}_count_mean", prior, dispersion, **axes(axes.component, dim))
         variables |= {"count_mean": means, "dispersion": dispersion}
     return variables
+
+
+def _bend(name: str, low: np.ndarray, high: np.ndarray, **axes: Any) -> TensorVariable:
+    """Add a `TruncatedNormal` that is drawn by its quantiles, since Numba can't draw PyMC's."""
+
+    def dist(spread: TensorVariable, size: Any) -> TensorVariable:
+        unit = spread * np.sqrt(2)
+        levels = pm.Uniform.dist(pt.erf(low / unit), pt.erf(high / unit), size=size)
+        return (unit * pt.erfinv(levels)).astype(levels.dtype)
+
+    def logp(value: TensorVariable, spread: TensorVariable) -> TensorVariable:
+        return pm.logp(pm.TruncatedNormal.dist(0, spread, lower=low, upper=high), value)
+
+    functions = {"dist": dist, "logp": logp, "support_point": lambda rv, *_: pt.zeros_like(rv)}
+    transform = Between(low, high)
+    return pm.CustomDist(name, BEND_SPREAD, default_transform=transform, **functions, **axes)
 
 
 def _stray_share(shape: TensorVariable, size: Any) -> TensorVariable:

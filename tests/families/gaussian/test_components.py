@@ -61,7 +61,8 @@ def test_dims_stand_in_for_shape_in_a_nested_model():
     assert model.named_vars_to_dims["inner::c_covariance"] == ("k",)
 
 
-def test_default_prior_is_malsiner_wallis():
+@pytest.mark.parametrize("prior", ["malsiner-walli", "adaptive"])
+def test_in_few_features_the_default_prior_is_malsiner_wallis(prior):
     span, means = np.ptp(X, axis=0), X[:3]
     rate = RATE * np.outer(span, span) / 30
     covariances = rate * np.array([0.5, 1, 2])[:, None, None]
@@ -70,7 +71,8 @@ def test_default_prior_is_malsiner_wallis():
         + stats.wishart.logpdf(rate, 2, np.diag(span**2) * 3 / 100 / 2)
         + sum(stats.invwishart.logpdf(each, 6, 2 * rate) for each in covariances)
     )
-    actual = log_prior(build()[0], c_mean=means, c_rate=rate, c_covariance=covariances)
+    model, _ = build(prior=prior)
+    actual = log_prior(model, c_mean=means, c_rate=rate, c_covariance=covariances)
     assert actual == pytest.approx(expected, abs=1e-3)
 
 
@@ -125,7 +127,7 @@ def test_the_prior_follows_the_units(power, shift, covariance_type):
     after = prior_of((rounded + shift) * factor, covariance_type=covariance_type)
     np.testing.assert_allclose(after.scale / factor, before.scale)
     np.testing.assert_allclose(after.centre / factor, before.centre + shift, atol=1e-9)
-    np.testing.assert_allclose(after.floor, before.floor, rtol=1e-6)
+    np.testing.assert_allclose(after.floors, before.floors, rtol=1e-6)
 
 
 def test_data_as_users_hold_it():
@@ -140,7 +142,7 @@ def test_data_as_users_hold_it():
         pl.DataFrame(holed).fill_nan(None),
         pytensor.shared(holed),
     ]:
-        for field in ("centre", "scale", "floor"):
+        for field in ("centre", "scale", "floors"):
             np.testing.assert_array_equal(getattr(prior_of(data), field), getattr(expected, field))
 
 
@@ -158,17 +160,49 @@ FRAME = pd.DataFrame(X, columns=["a", "b"])
         (FRAME.assign(c=FRAME.a * 1e200), "column 'c' spans"),
         (FRAME.assign(c=3 * FRAME.b + 1), "^column 'b' and column 'c' are collinear"),
         (FRAME.assign(a=FRAME.a.mask(FRAME.index < 8, -999)), "column 'a' has 8 values of .* -999"),
-        (FRAME.iloc[[*range(40), *[3] * 12]], "13 rows are duplicates of row 3 .column 'a'"),
-        (FRAME.iloc[np.arange(120) % 40], "occurs 3 times, though column 'a'"),
-        (X.T, "2 rows are too few .* 40 features"),
+        (X[:4].T[[0, 1, 0]] ** [[1], [1], [2]], "3 rows are too few .* 4 features"),
         (X[:1], "at least 2 rows"),
         (X[:, :0], "1 feature"),
         (X[None], r"shape \(rows,\) or"),
     ],
 )
-def test_data_that_no_gaussian_fits(data, message):
+@pytest.mark.parametrize("prior", ["malsiner-walli", "adaptive"])
+def test_data_that_no_gaussian_fits(data, message, prior):
     with pytest.raises(ValueError, match=message):
-        build(data)
+        build(data, prior=prior)
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (FRAME.iloc[[*range(40), *[3] * 12]], "13 rows are duplicates of row 3 .column 'a'"),
+        (FRAME.iloc[np.arange(120) % 40], "occurs 3 times, though column 'a'"),
+        (X.T, "2 rows are too few .* 40 features"),
+    ],
+)
+def test_data_that_only_the_default_prior_fits(data, message):
+    with pytest.raises(ValueError, match=message):
+        build(data, prior="malsiner-walli")
+    build(data)
+
+
+@pytest.mark.parametrize("covariance_type", ["full", "tied", "diag", "spherical"])
+@pytest.mark.parametrize("features", [1, 2])
+def test_the_likelihood_leaves_out_wild_cells_and_copies(covariance_type, features):
+    clean = np.random.default_rng(0).normal(size=(40, features))
+    dirty = np.vstack([clean, clean])
+    dirty[[0, 40], 0], clean[0, 0] = 1e6, np.nan
+
+    def log_likelihood(data):
+        with pm.Model() as model:
+            components = ps.GaussianComponents(
+                "c", data.squeeze(), shape=2, covariance_type=covariance_type
+            )
+            y = ps.SparseMixture("y", [0.3, 0.7], components, observed=data.squeeze())
+        start = model.initial_point()
+        return model.compile_logp([y], mode="FAST_COMPILE")(start)
+
+    assert log_likelihood(dirty) == pytest.approx(log_likelihood(clean))
 
 
 @pytest.mark.parametrize(
