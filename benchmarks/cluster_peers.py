@@ -1,4 +1,4 @@
-"""Ways to cluster a table without being told the count. Each gives labels, the count and CPU seconds."""
+"""Ways to cluster a table without the count. Each gives labels, a count and its CPU seconds."""
 
 import io
 import subprocess

@@ -4,7 +4,7 @@
     python benchmarks/clustering.py held-out
     python benchmarks/clustering.py planted
     python benchmarks/clustering.py mixed
-    python benchmarks/clustering.py classes --data FOLDER # with zoo, votes and soybean.csv (mlbench)
+    python benchmarks/clustering.py classes --data FOLDER # with zoo, votes and soybean.csv
     python benchmarks/clustering.py scale
 
 mclust needs R. `--methods` chooses among those in cluster_peers.py.

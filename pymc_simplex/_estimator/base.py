@@ -18,8 +18,14 @@ from pymc_simplex._estimator.weights import read_weights, reweighted
 from pymc_simplex._families.gaussian.screening import distinct_rows
 from pymc_simplex._sampler.engine.chain import Arrays, Prior
 from pymc_simplex._sampler.engine.sweep import Schedule
-from pymc_simplex._summaries.count import CountWarning, sampling_problem, summarise_counts
+from pymc_simplex._summaries.count import (
+    CountWarning,
+    cap_problem,
+    sampling_problem,
+    summarise_counts,
+)
 from pymc_simplex._summaries.fit import Fit
+from pymc_simplex._summaries.joining import JoinedDraws
 from pymc_simplex._summaries.labelling import Labelling
 from pymc_simplex._summaries.reading import read_fit
 from pymc_simplex._summaries.tiles import DataRows, evenly_spread
@@ -70,9 +76,6 @@ class SampledMixture(BaseEstimator):
     def _count_problem(self, counts: xr.Dataset) -> str:
         return sampling_problem(counts)
 
-    def _cap_problem(self, fit: Fit, counts: xr.Dataset) -> str:
-        raise NotImplementedError
-
     def fit(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
         """Sample the posterior given the rows of `X`. `y` is ignored.
 
@@ -107,10 +110,13 @@ class SampledMixture(BaseEstimator):
             if not (problem := self._count_problem(counts) or _grouping_problem(fit, labelling)):
                 break
             schedule = schedule._replace(sweeps=_ROUND_GROWTH * schedule.sweeps)
+        if isinstance(fit.mixture, JoinedDraws):  # A saved tree then keeps its clusters.
+            clusters = fit.mixture.cluster_of.reshape(*fit.shape, -1).astype("int16")
+            idata.posterior["cluster_of"] = idata.posterior["w"].dims, clusters
         if problem:
             advice = "The results pool all the chains. Raise max_rounds to sample for longer."
             warnings.warn(f"{problem} {advice}", ConvergenceWarning, stacklevel=2)
-        if too_few := self._cap_problem(fit, counts):
+        if too_few := cap_problem(counts, fit):
             warnings.warn(f"{too_few} Raise n_components.", CountWarning, stacklevel=2)
 
         fitted = self._describe(fit, labelling) | {

@@ -10,7 +10,7 @@ from sklearn.base import ClusterMixin
 from sklearn.utils import Tags
 
 from pymc_simplex._estimator.base import Job, SampledMixture
-from pymc_simplex._estimator.weights import rounded_repeats, whole_repeats
+from pymc_simplex._estimator.weights import are_repeats, repeat_rows
 from pymc_simplex._families.table.column_types import ColumnTypes, describe_columns
 from pymc_simplex._families.table.scaling import scale_prior
 from pymc_simplex._summaries.fit import Fit
@@ -33,7 +33,6 @@ _MOST_DRAWS, _FEWEST_DRAWS = 200, 25
 _KEPT_NUMBERS = 5e6  # for the covariances of each chain
 _WARM_UP_SWEEPS = 100
 _MOST_MCSE = 0.05
-_CROWDED = 0.8
 
 
 class BayesianClustering(ClusterMixin, SampledMixture):
@@ -71,7 +70,7 @@ class BayesianClustering(ClusterMixin, SampledMixture):
     labels_ : ndarray of shape (n_samples,)
         Each row's most probable cluster, biggest first, or -1 if it is probably stray.
     stray_probability_ : ndarray of shape (n_samples,)
-    weights_ : ndarray of shape (n_clusters_,)
+    weights_ : ndarray of shape (n_clusters,)
     column_types_ : dict
         The type that each column was given.
     idata_ : DataTree
@@ -118,14 +117,12 @@ class BayesianClustering(ClusterMixin, SampledMixture):
         return _labels(self._fit, self._labelling, rows)[0]
 
     def _prepare(self, frame: Frame, weights: np.ndarray) -> Job:
-        repeats = whole_repeats(weights)
+        repeats = (weights if are_repeats(weights) else weights > 0).astype(int)
         repeated = replace(frame, cells=frame.cells.iloc[np.arange(len(weights)).repeat(repeats)])
         columns = describe_columns(repeated, self.column_types)
         values = columns.encode(frame)
-        # Sorted rows make even the Monte Carlo error independent of the order that they came in.
-        order, size = np.lexsort(values.T[::-1]), np.count_nonzero(columns.is_measured)
-        counts = repeats[order] if size else rounded_repeats(weights[order])
-        sampled = values[order.repeat(counts)]
+        sampled, is_unweighted = repeat_rows(values, weights, columns.is_measured)
+        size = np.count_nonzero(columns.is_measured)
         prior = scale_prior(columns, sampled)
         n_rows, coords = len(prior.arrange(sampled)), columns.coordinates
         schedule = prior.schedule(n_rows)
@@ -138,7 +135,7 @@ class BayesianClustering(ClusterMixin, SampledMixture):
         warm_up = max(n_draws // 2, _WARM_UP_SWEEPS // schedule.sweeps * (n_rows < 2000))
         if size:
             coords["measurement_bis"] = coords["measurement"]
-        counts_once = prior.drops_copies or bool(size and (weights % 1).any())
+        counts_once = prior.drops_copies or is_unweighted
         mark = {TABLE_MARK: columns.to_json()}
         return Job(
             prior, values, sampled, counts_once, schedule, n_draws, warm_up, _DIMS, coords, mark
@@ -157,14 +154,6 @@ class BayesianClustering(ClusterMixin, SampledMixture):
         """Chains that disagree have a small effective sample, and so a large error."""
         is_precise = counts["mcse"].sel(kind="on").max(skipna=False) <= _MOST_MCSE
         return "" if is_precise else super()._count_problem(counts)
-
-    def _cap_problem(self, fit: Fit, counts: xr.Dataset) -> str:
-        """A shape may use up the components, which matters only if clusters are short of them."""
-        if np.median(fit.mixture.counts) < _CROWDED * self.n_components or fit.count_is_fixed():
-            return ""
-        return (
-            f"The clusters take most of the {self.n_components} components, so there may be more."
-        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -5,17 +5,15 @@ from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
-import xarray as xr
 from numpy.typing import ArrayLike
 from sklearn.base import DensityMixin
 from sklearn.utils import check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from pymc_simplex._estimator.base import Job, SampledMixture
-from pymc_simplex._estimator.weights import whole_repeats
+from pymc_simplex._estimator.weights import repeat_rows
 from pymc_simplex._families.gaussian.scaling import scale_prior
 from pymc_simplex._families.variables import column_coordinates
-from pymc_simplex._summaries.count import cap_problem
 from pymc_simplex._summaries.fit import Fit
 from pymc_simplex._summaries.labelling import Labelling
 from pymc_simplex._summaries.mixture import GaussianDraws
@@ -135,9 +133,8 @@ class SparseGaussianMixture(DensityMixin, SampledMixture):
 
     def _prepare(self, frame: Frame, weights: np.ndarray) -> Job:
         table = read_numbers(frame)
-        # Sorted rows make even the Monte Carlo error independent of the order that they came in.
-        order, size = np.lexsort(table.values.T[::-1]), table.values.shape[1]
-        sampled = table.values[order.repeat(whole_repeats(weights)[order])]
+        size = table.values.shape[1]
+        sampled, is_unweighted = repeat_rows(table.values, weights, np.ones(size, bool))
         prior = scale_prior(replace(table, values=sampled), self.covariance_type, "adaptive")
         schedule = prior.schedule(len(prior.arrange(sampled)))
         schedule = schedule._replace(sweeps=max(1, schedule.sweeps // 3))
@@ -152,7 +149,7 @@ class SparseGaussianMixture(DensityMixin, SampledMixture):
             "sharpness": ("feature",),
         }
         coords = dict.fromkeys(("feature", *spread), column_coordinates(table.labels, size))
-        counts_once = bool((prior.screen and prior.screen.drops_copies) or (weights % 1).any())
+        counts_once = is_unweighted or bool(prior.screen and prior.screen.drops_copies)
         draws, mark = (self.n_draws, self.n_draws // 5), {GAUSSIAN_MARK: str(self.covariance_type)}
         return Job(prior, table.values, sampled, counts_once, schedule, *draws, dims, coords, mark)
 
@@ -166,6 +163,3 @@ class SparseGaussianMixture(DensityMixin, SampledMixture):
                 labelling.draws if is_tied else clusters
             ].mean(axis=0),
         }
-
-    def _cap_problem(self, fit: Fit, counts: xr.Dataset) -> str:
-        return cap_problem(counts, fit)

@@ -15,7 +15,7 @@ _MOST_BYTES = 4e9
 
 
 class Chains:
-    """Chains from different starts. `draws` holds the latest round, as (chain, draw, ...) arrays."""
+    """Chains from different starts. `draws` has the latest round, as (chain, draw, ...) arrays."""
 
     def __init__(
         self, prior: Prior, rows: np.ndarray, log_count_prior: np.ndarray, n_draws: int, seed: int

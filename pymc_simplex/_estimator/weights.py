@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from pymc_simplex._families.gaussian.screening import are_copies, distinct_rows
 from pymc_simplex._summaries.mixture import MixtureDraws
 from pymc_simplex._summaries.tiles import DataRows
 from pymc_simplex._tables.numbers import float_array
@@ -12,7 +13,7 @@ _MOST_ROWS = 2_000_000
 
 
 def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
-    """Check the weights. Those that can't be numbers of rows are scaled to a mean of one."""
+    """Check the weights. If their mean is below one, they are scaled up to that."""
     if sample_weight is None:
         return np.ones(n_rows)
     weights = float_array(sample_weight, "sample_weight must be numbers")
@@ -25,18 +26,33 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
         raise ValueError(
             "sample_weight is zero for every row; at least one weight must be non-zero"
         )
-    mean = weights[weights > 0].mean()
-    return weights / mean if mean < 1 or weights.sum() > _MOST_ROWS else weights.copy()
+    return weights / min(1, weights[weights > 0].mean())
 
 
-def whole_repeats(weights: np.ndarray) -> np.ndarray:
-    """Return whole-number weights as they are, and for others one for each row that has any."""
-    return (weights > 0 if (weights % 1).any() else weights).astype(int)
+def are_repeats(weights: np.ndarray) -> bool:
+    """Tell whether the weights can be taken as numbers of rows."""
+    return not (weights % 1).any() and weights.sum() <= _MOST_ROWS
 
 
-def rounded_repeats(weights: np.ndarray) -> np.ndarray:
-    """Round the running total, so that like rows, sorted together, keep their total weight."""
-    return np.diff(np.cumsum(weights).round(), prepend=0).astype(int)
+def repeat_rows(
+    values: np.ndarray, weights: np.ndarray, measured: np.ndarray
+) -> tuple[np.ndarray, bool]:
+    """Return the rows for the chains, and whether their weights are still to be applied.
+
+    Rows come sorted, so that even the Monte Carlo error is independent of their order. Weights
+    that are not repeats are rounded to repeats, unless that would only make copies of measurements.
+    """
+    rows, inverse = distinct_rows(values[weights > 0])
+    totals = np.bincount(inverse, weights[weights > 0])
+    if not are_repeats(weights) and are_copies(rows, 1 + totals.round(), measured):
+        return rows, True
+    if totals.sum() > _MOST_ROWS:
+        raise ValueError(
+            f"the weights stand for {totals.sum():,.0f} rows, and the limit is {_MOST_ROWS:,}; "
+            "divide them by their mean if they are survey weights, or else by any common factor"
+        )
+    # Rounding the running total keeps the total weight of rows that are alike.
+    return rows.repeat(np.diff(totals.cumsum().round(), prepend=0).astype(int), axis=0), False
 
 
 def reweighted(mixture: MixtureDraws, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -134,6 +134,19 @@ def test_weights_set_the_shares_of_the_clusters(estimator, unit):
     assert_allclose(model.weights_, np.array([500, 200, 150]) / 850, atol=0.03)
 
 
+@pytest.mark.parametrize("estimator", [ps.BayesianClustering, ps.SparseGaussianMixture])
+def test_a_histogram_with_fractional_weights(estimator):
+    bins = np.arange(-4, 12, 0.25)[:, None]
+    weights = 40 * np.exp(-(bins[:, 0] ** 2) / 2) + 20 * np.exp(-((bins[:, 0] - 8) ** 2) / 2)
+    model = estimator(n_draws=50, max_rounds=1, random_state=0).fit(bins, sample_weight=weights)
+    assert_allclose(model.weights_, [2 / 3, 1 / 3], atol=0.02)
+
+
+def test_more_weight_than_can_be_sampled_is_refused():
+    with pytest.raises(ValueError, match=r"stand for 3,000,000 rows.*survey weights"):
+        quick().fit(FRAME[["owner", "town"]], sample_weight=np.full(300, 10_000))
+
+
 def test_a_refused_or_interrupted_fit_leaves_the_old_one(fitted):
     model = pickle.loads(pickle.dumps(fitted))
     with pytest.raises(ValueError, match="column 'when' holds dates"):

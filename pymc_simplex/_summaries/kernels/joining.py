@@ -9,10 +9,10 @@ from pymc_simplex._compile.linalg import Array, Indices, cholesky, fill, invert_
 
 # Two equal Gaussians overlap this much when their means are three deviations apart.
 _JOINING_OVERLAP = 0.1
-# The pieces of a flat group overlap less, but touch, are about as dense, and have no valley between.
+# The pieces of a flat group overlap less, but they touch, are about as dense, and have no valley.
 _TOUCHING_OVERLAP, _MOST_DENSITY_RATIO, _SHALLOW_VALLEY = 0.02, 2.5, 0.8
 _BANDWIDTH, _STATIONS = 0.15, 5  # of the density along the line between two centres
-_FEWEST_ROWS, _LEAST_SHARE = 5.0, 0.005
+_FEWEST_ROWS, _LEAST_SHARE = 5.0, 0.0025
 
 
 @subroutine
