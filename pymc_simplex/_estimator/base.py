@@ -1,6 +1,7 @@
 """What the estimators share: sampling until the answer is precise, and prediction."""
 
 import numbers
+import threading
 import warnings
 from dataclasses import dataclass
 from typing import Any, Self
@@ -33,6 +34,8 @@ from pymc_simplex._tables.coordinates import storable_coordinates
 from pymc_simplex._tables.frames import Frame, is_labelled, read_frame
 from pymc_simplex._weights import log_count_probabilities
 
+# PyTensor changes its global settings while it compiles, and threads would restore the wrong ones.
+_PYTENSOR_LOCK = threading.Lock()
 _ROUND_GROWTH = 3
 _LONG_ROUND = 5e6  # Cells times sweeps in each chain, from which a round takes several seconds.
 # No chain may put more than this share of the rows in other clusters than all of them together do.
@@ -88,7 +91,8 @@ class SampledMixture(BaseEstimator):
         frame = self._read(X, least_rows=2)
         weights = read_weights(sample_weight, len(frame.cells))
         job = self._prepare(frame, weights)
-        log_prior = log_count_probabilities(self.count_prior, self.n_components)
+        with _PYTENSOR_LOCK:
+            log_prior = log_count_probabilities(self.count_prior, self.n_components)
         data = _data_groups(
             frame, job, np.exp(log_prior), None if sample_weight is None else weights
         )
@@ -112,7 +116,7 @@ class SampledMixture(BaseEstimator):
             schedule = schedule._replace(sweeps=_ROUND_GROWTH * schedule.sweeps)
         if isinstance(fit.mixture, JoinedDraws):  # A saved tree then keeps its clusters.
             clusters = fit.mixture.cluster_of.reshape(*fit.shape, -1).astype("int16")
-            idata.posterior["cluster_of"] = idata.posterior["w"].dims, clusters
+            idata.posterior["cluster_of"] = idata.posterior["w"].copy(data=clusters)
         if problem:
             advice = "The results pool all the chains. Raise max_rounds to sample for longer."
             warnings.warn(f"{problem} {advice}", ConvergenceWarning, stacklevel=2)

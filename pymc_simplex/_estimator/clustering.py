@@ -122,7 +122,7 @@ class BayesianClustering(ClusterMixin, SampledMixture):
         columns = describe_columns(repeated, self.column_types)
         values = columns.encode(frame)
         sampled, is_unweighted = repeat_rows(values, weights, columns.is_measured)
-        size = np.count_nonzero(columns.is_measured)
+        size = int(columns.is_measured.sum())
         prior = scale_prior(columns, sampled)
         n_rows, coords = len(prior.arrange(sampled)), columns.coordinates
         schedule = prior.schedule(n_rows)

@@ -194,14 +194,14 @@ def plot_count(
     if summary.attrs["problems"] and summary.sizes["chain"] > 1:
         by_chain = summary["chain_probability"].sel(kind="on").values
         places = np.broadcast_to(counts + bars[0][1], by_chain.shape)
-        seen = np.broadcast_to(by_chain.any(axis=0), by_chain.shape)
+        is_seen = np.broadcast_to(np.any(by_chain, axis=0), by_chain.shape)
         marks: dict[str, Any] = {
             "marker": "_",
             "color": style.colour(4),
             "zorder": 3,
             "label": "Each chain",
         }
-        handles.append(ax.scatter(places[seen], by_chain[seen], **marks))
+        handles.append(ax.scatter(places[is_seen], by_chain[is_seen], **marks))
     if summary["prior"].notnull().all():
         look: dict[str, Any] = {
             "color": style.INK,

@@ -66,7 +66,8 @@ def _competence(step_class: type, var: TensorVariable, has_grad: bool) -> Compet
         raise RuntimeError(
             f"pymc_simplex cannot choose a sampler for {var.name} under PyMC {pm.__version__}. "
             "Pass step=ps.NutsWithJumps() to pm.sample, or "
-            "step=ps.GaussianSplitMerge() for a mixture of GaussianComponents"
+            "step=ps.GaussianSplitMerge() for a mixture of GaussianComponents, and "
+            "step=ps.TableSplitMerge() for one of TableComponents"
         )
     if model is None or not _uses_package(model):
         return Competence.INCOMPATIBLE

@@ -36,6 +36,7 @@ class JoinedDraws(MixtureDraws):
         self, mixture: MixtureDraws, rows: DataRows, cluster_of: np.ndarray | None = None
     ) -> None:
         self.components = mixture
+        self.treats_equal_rows_alike = mixture.treats_equal_rows_alike
         self.cluster_of = _join(mixture, rows) if cluster_of is None else cluster_of
         members = self.cluster_of[:, None] == np.arange(mixture.weights.shape[1])[:, None]
         weights = (members * mixture.weights[:, None]).sum(axis=2)

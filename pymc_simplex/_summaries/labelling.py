@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from pymc_simplex._families.gaussian.screening import distinct_rows
 from pymc_simplex._summaries.mixture import MixtureDraws
 from pymc_simplex._summaries.tiles import DataRows, evenly_spread
 
@@ -81,6 +82,11 @@ class Labelling:
 
     def _telling_rows(self, rows: DataRows, draws: np.ndarray, components: np.ndarray) -> DataRows:
         """Choose rows so that a small cluster has about as many as a large one."""
+        positions = np.flatnonzero(rows.frequencies > 0)
+        if self._mixture.treats_equal_rows_alike:  # Weights and repeats must then agree.
+            _, inverse = distinct_rows(rows.values[positions])
+            positions = positions[np.unique(inverse, return_index=True)[1]]
+        rows = rows.take(positions)
         if len(rows) <= _PILOT_ROWS:
             return rows
         interest = np.zeros(len(rows))
@@ -89,7 +95,7 @@ class Labelling:
             interest += (1 / (1 + probabilities.sum(axis=1))) @ probabilities
         totals = np.cumsum(interest)
         even_steps = np.linspace(0, totals[-1], _PILOT_ROWS, endpoint=False)
-        return rows.take(np.unique(np.searchsorted(totals, even_steps)))
+        return rows.take(positions[np.unique(np.searchsorted(totals, even_steps))])
 
 
 def _best_match(overlaps: np.ndarray) -> np.ndarray:

@@ -45,9 +45,12 @@ class MixtureDraws(ABC):
         The number of components that are on in each draw.
     has_strays : bool
         Whether a row may come from a background instead of a component.
+    treats_equal_rows_alike : bool
+        Whether a row's results are known to depend on nothing but its cells.
     """
 
     has_strays = False
+    treats_equal_rows_alike = False
 
     def __init__(self, weights: np.ndarray) -> None:
         # A weight computed as one less the others may round to just below zero.
@@ -139,6 +142,8 @@ class GaussianDraws(MixtureDraws):
         Matrices, (draws, components, features, features), or else the variances of diagonal ones,
         (draws, components, features). An axis along which they don't vary may have length 1.
     """
+
+    treats_equal_rows_alike = True
 
     def __init__(self, weights: np.ndarray, means: np.ndarray, covariances: np.ndarray) -> None:
         super().__init__(weights)

@@ -20,6 +20,8 @@ _MOST_FREE_ANSWERS = 20
 class TableDraws(MixtureDraws):
     """Rows are encoded by `columns`. `values` has the draws of the variables with `prefix`."""
 
+    treats_equal_rows_alike = True
+
     def __init__(
         self, weights: np.ndarray, columns: Columns, values: Mapping[str, np.ndarray], prefix: str
     ) -> None:

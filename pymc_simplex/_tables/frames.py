@@ -54,7 +54,7 @@ def is_labelled(data: Any) -> bool:
     """Tell a frame or a series of any library from a bare array."""
     if isinstance(data, xr.DataArray):
         return data.ndim in (1, 2)
-    if isinstance(data, np.ndarray):
+    if isinstance(data, np.ndarray) or scipy.sparse.issparse(data):
         return data.dtype.names is not None
     wrapped = nw.from_native(data, pass_through=True, allow_series=True)
     return isinstance(wrapped, Frame | Mapping | nw.DataFrame | nw.LazyFrame | nw.Series)

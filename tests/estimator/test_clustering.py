@@ -130,7 +130,7 @@ def test_whole_weights_are_repeated_rows(columns):
 def test_weights_set_the_shares_of_the_clusters(estimator, unit):
     model = estimator(n_draws=50, max_rounds=1, random_state=0)
     model.fit(FRAME[["height"]], sample_weight=unit * np.array([1, 2, 10])[GROUPS])
-    assert_array_equal(model.labels_, 2 - GROUPS)
+    assert_array_equal(model.predict_proba(FRAME[["height"]]).argmax(axis=1), 2 - GROUPS)
     assert_allclose(model.weights_, np.array([500, 200, 150]) / 850, atol=0.03)
 
 

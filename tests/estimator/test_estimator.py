@@ -39,7 +39,7 @@ def fitted():
     return quick().fit(FRAME)
 
 
-@parametrize_with_checks([SparseGaussianMixture(3, n_draws=5, max_rounds=1)])
+@parametrize_with_checks([SparseGaussianMixture(3, n_draws=20, max_rounds=1)])
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.filterwarnings("ignore::pymc_simplex.CountWarning")
 def test_scikit_learn_checks(estimator, check):

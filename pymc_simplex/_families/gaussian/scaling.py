@@ -44,7 +44,7 @@ def scale_prior(table: Table, covariance_type: str, prior: str) -> GaussianPrior
         if screen := _find_screen(table):
             table = replace(table, values=screen.apply(table.values))
     values, size = table.values, table.values.shape[1]
-    n_rows = np.count_nonzero(~np.isnan(values).all(axis=1))
+    n_rows = int((~np.isnan(values).all(axis=1)).sum())
     is_pooled = prior == "adaptive" and size > FEW_FEATURES
     low, high = np.nanmin(values, axis=0), np.nanmax(values, axis=0)
     centre = (low + high) / 2 if prior == "richardson-green" else np.nanmedian(values, axis=0)

@@ -74,7 +74,7 @@ def scatter_in_column(column: np.ndarray, step: float) -> float:
     """Return the sum of squares that a column's worst tie may be hiding."""
     known = column[~np.isnan(column)]
     # Even without ties, a trace of scatter keeps every factorisation finite.
-    scatter = max(np.unique_counts(known).counts.max() - 1, 0.01) * step**2 / 12
+    scatter = max(int(np.unique_counts(known).counts.max()) - 1, 0.01) * step**2 / 12
     for value, count, _ in find_heaps(column):
         # A heap stands for the stretch in which twice as many other values lie, but spreads no
         # wider than a quarter of the column does, which would hide real clusters.
