@@ -52,7 +52,7 @@ class SplitMerge(BlockedStep):
             raise ValueError(
                 f"{type(self).__name__} samples only the SparseWeights and {self.components_name} "
                 "of an observed mixture, and only if they feed no other variable or potential; "
-                "for other models use NUTS, with JumpMoves"
+                "for other models use NutsWithJumps"
             )
         self.var_names = [value.name for value in self.vars]
         self.rng = get_random_generator(rng)

@@ -66,6 +66,7 @@ def GaussianComponents(
         default is the second, except that a `SparseMixture` leaves out wild cells and copies of
         rows, and that with more than four features it learns how alike the covariances are
         (`{name}_pooling`, which is added to :math:`c_0`) and in which features the means differ.
+        With covariance matrices it then also learns `{name}_sharpness`, which replaces the 100.
 
     Returns
     -------

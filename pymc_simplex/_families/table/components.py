@@ -36,8 +36,8 @@ class TableComponents:
     ----------
     name : str
         The prefix of the new variables. Measurements add `_mean`, `_covariance`, `_rate`,
-        `_pooling`, `_bend`, `_dof` and `_stray`. Categories add `_probability`, and counts add
-        `_count_mean` and `_dispersion` as well.
+        `_pooling`, `_sharpness`, `_bend`, `_dof` and `_stray`. Categories add `_probability`, and
+        counts add `_count_mean` and `_dispersion` as well.
     frame : DataFrame or array_like
         Sets the columns' types and the prior's scale. Pass it as `observed` too.
     shape : int, optional
@@ -95,8 +95,8 @@ class TableComponents:
     def encode(components: TensorVariable, frame: Any) -> np.ndarray:
         """Turn a table into the numbers that the model holds, as `pm.Data` and `pm.logp` need.
 
-        Numbers stay as they are, and text becomes the position of its category. `pm.Data` refuses
-        to start with missing cells, but `pm.set_data` takes them.
+        Numbers stay as they are, and text becomes the position of its category. `pm.Data` does not
+        take missing cells, so pass rows that have some to ``model["data"].set_value``.
         """
         return components.owner.op.prior.columns.encode(frame)
 

@@ -16,6 +16,7 @@ from pymc_simplex._families.table.columns import Columns
 
 QUIET = {"cores": 1, "quiet": True, "compute_convergence_checks": False, "random_seed": 0}
 QUICK = {"compile_kwargs": {"mode": "FAST_COMPILE"}}
+BACKENDS = ["FAST_COMPILE", pytest.param("NUMBA", marks=pytest.mark.slow)]
 encode, decode = ps.TableComponents.encode, ps.TableComponents.decode
 
 
@@ -51,7 +52,7 @@ def counts_of(idata):
 def fit():
     with pm.Model() as model:
         components = mixture(observed=pm.Data("data", np.zeros((9, 5))))
-        pm.set_data({"data": encode(components, FRAME)})
+        model["data"].set_value(encode(components, FRAME))
         return model, components, pm.sample(100, tune=50, chains=2, **QUIET)
 
 
@@ -66,10 +67,12 @@ def test_finds_the_groups_and_labels_the_parameters(fit):
     assert blue.sum("c_component").mean() == pytest.approx(1 / 3, abs=0.04)
 
 
-def test_predictive_rows_resemble_the_table(fit):
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_predictive_rows_resemble_the_table(fit, backend):
     model, components, idata = fit
     few = idata.isel(draw=slice(10))
-    replicas = pm.sample_posterior_predictive(few, model, random_seed=0, progressbar=False, **QUICK)
+    options = {"random_seed": 0, "progressbar": False, "compile_kwargs": {"mode": backend}}
+    replicas = pm.sample_posterior_predictive(few, model, **options)
     rows = decode(components, replicas.posterior_predictive["y"])
     assert len(rows) == 20 * len(FRAME)
     assert rows.notna().all(axis=None)
@@ -80,7 +83,7 @@ def test_predictive_rows_resemble_the_table(fit):
     assert (rows["debt"] == 0).mean() == pytest.approx((FRAME["debt"] == 0).mean(), abs=0.06)
 
 
-@pytest.mark.parametrize("backend", ["FAST_COMPILE", pytest.param("NUMBA", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("backend", BACKENDS)
 def test_prior_predictive_rows_are_valid_rows(fit, backend):
     model, components, _ = fit
     prior = pm.sample_prior_predictive(20, model, random_seed=0, compile_kwargs={"mode": backend})
@@ -93,7 +96,7 @@ def test_prior_predictive_rows_are_valid_rows(fit, backend):
 @pytest.mark.filterwarnings("ignore:Estimated shape parameter of Pareto")  # from so few draws
 def test_log_likelihood_loo_and_netcdf(fit, tmp_path):
     model, _, idata = fit
-    idata = pm.compute_log_likelihood(idata.copy(), model=model, progressbar=False, **QUICK)
+    idata = pm.compute_log_likelihood(idata.copy(), model=model, progressbar=False)
     idata.to_netcdf(tmp_path / "fit.nc")
     loaded = xr.load_datatree(tmp_path / "fit.nc")
     xr.testing.assert_equal(loaded.posterior.to_dataset(), idata.posterior.to_dataset())
@@ -106,8 +109,8 @@ def test_log_likelihood_loo_and_netcdf(fit, tmp_path):
 def test_follows_new_data(fit):
     model, components, idata = fit
     new = FRAME.iloc[6::3, ::-1].assign(eyes="never seen")
-    with model.copy():
-        pm.set_data({"data": encode(components, new)})
+    with model.copy() as copy:
+        copy["data"].set_value(encode(components, new))
         assert np.median(counts_of(pm.sample(50, tune=50, chains=1, **QUIET))) == 1
         few, options = idata.isel(draw=slice(2)), {"progressbar": False} | QUICK
         predicted = pm.sample_posterior_predictive(few, **options).posterior_predictive["y"]
@@ -129,7 +132,7 @@ def test_seeds_reproduce_in_any_number_of_processes(context):
 def test_the_step_refuses_new_data_with_impossible_counts(fit):
     model, components, _ = fit
     with model.copy():
-        pm.set_data({"data": encode(components, FRAME) + np.eye(5)[3] / 2})
+        pm.set_data({"data": encode(components, FRAME.dropna()) + np.eye(5)[3] / 2})
         with pytest.raises(ValueError, match="column 'visits' has a negative or fractional count"):
             ps.TableSplitMerge()
 
