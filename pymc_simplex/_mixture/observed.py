@@ -12,14 +12,22 @@ import xarray as xr
 from pymc.distributions.multivariate import PrecisionMvNormalRV
 from pymc.distributions.shape_utils import convert_dims
 from pymc.vartypes import continuous_types
+from pytensor.compile import SharedVariable
 from pytensor.graph import Variable, ancestors
-from pytensor.tensor import TensorVariable
+from pytensor.tensor import TensorType, TensorVariable
 from pytensor.tensor.random.basic import MvNormalRV
 
 from pymc_simplex._mixture.hooks import encode_rows, marginalises_gaps
 from pymc_simplex._ops.observed import check_observed
 from pymc_simplex._tables.columns import match_columns
 from pymc_simplex._tables.frames import is_labelled, read_frame
+
+
+class _UnmaskingType(TensorType):
+    """Stores NaN for what `pm.set_data` has masked, since compiled code takes no masked array."""
+
+    def filter(self, data: Any, *arguments: Any, **options: Any) -> np.ndarray:
+        return super().filter(np.ma.filled(data, np.nan), *arguments, **options)
 
 
 def can_marginalise(components: Sequence[TensorVariable], values: np.ndarray) -> bool:
@@ -80,6 +88,8 @@ def add_observed(
     if isinstance(observed, Variable):
         check(observed)
         check_observed(name, observed, unsized)
+        if isinstance(observed, SharedVariable) and observed.dtype in continuous_types:
+            observed.container.type = _UnmaskingType(observed.dtype, observed.type.shape)
     else:
         values = encode_rows(components[0].owner.op, observed)
         check(data := pt.constant(values, name=name))

@@ -184,12 +184,12 @@ def test_gaps_that_arrive_by_set_data(family):
     means = np.array([[1.0, 2], [3, 4]])
     with pm.Model() as model:
         ps.SparseMixture("y", HALVES, family.dist(means), observed=pm.Data("data", np.ones(2)))
-        earlier = model.compile_logp(mode="FAST_COMPILE")
+        earlier = model.compile_logp()
         pm.set_data({"data": np.array([1, np.nan])})
     with pytest.raises(ValueError, match="gained missing values"):
         earlier({})
     logps = evaluate(pm.logp(family.dist(means[0]), 1))
-    assert evaluate(model.logp()) == pytest.approx(direct_sum(HALVES, logps))
+    assert model.compile_logp()({}) == pytest.approx(direct_sum(HALVES, logps))
 
 
 @pytest.mark.parametrize("columns", [False, True])
