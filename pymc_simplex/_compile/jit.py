@@ -64,15 +64,21 @@ def kernel_for(module: str, function: Any) -> Any:
     return kernel(copy)
 
 
-def method[F: Callable[..., Any]](prototype: F) -> F:
+def method[F: Callable[..., Any]](prototype: F, forceinline: bool = False) -> F:
     """Let kernels call the method of this name on any `NamedTuple` that has it."""
-    name = prototype.__name__
+    name, options = prototype.__name__, {"_nrt": False, "forceinline": forceinline, **_SUBROUTINE}
 
-    @overload_method(
-        numba.types.BaseNamedTuple, name, strict=False, jit_options={"_nrt": False, **_SUBROUTINE}
-    )
+    @overload_method(numba.types.BaseNamedTuple, name, strict=False, jit_options=options)
     @wraps(prototype)
     def choose(self: Any, *arguments: Any) -> Any:
         return getattr(self.instance_class, name, prototype)
 
     return prototype
+
+
+def inline_method[F: Callable[..., Any]](prototype: F) -> F:
+    """Make a `method` that is copied into its callers, which spares them passing the whole tuple.
+
+    Each copy takes time to compile, so this suits methods that are small or have few callers.
+    """
+    return method(prototype, forceinline=True)

@@ -52,7 +52,8 @@ class MixtureUpdater:
         """Replace the mixture's entries in `point`, and return the tally of the moves."""
         chain, log_prior = self.chain, self._weights.log_prior(point)
         chain.set_count_prior(log_prior)
-        is_unchanged = [np.array_equal(point[key], value) for key, value in self._written.items()]
+        pairs = ((point[key], value) for key, value in self._written.items())
+        is_unchanged = [now is written or np.array_equal(now, written) for now, written in pairs]
         if not (is_unchanged and all(is_unchanged)):
             # PyMC's default start has the same values for every component.
             first = point[next(iter(self._keys.values()))]

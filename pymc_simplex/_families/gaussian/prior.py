@@ -83,9 +83,8 @@ class GaussianPrior:
         features = len(self.scale)
         effort = 140 * min(2, 1 + features**2 / 50) * min(1, 10 / features)
         sweeps = min(30, max(1, round(effort / n_rows**0.5)))
-        return (
-            Schedule(sweeps, 10, 6) if n_rows < 5000 and features < 10 else Schedule(sweeps, 4, 2)
-        )
+        is_small = n_rows < 5000 and features < 10
+        return Schedule(sweeps, 16, 4) if is_small else Schedule(sweeps, 4, 2)
 
     def arrange(self, data: np.ndarray) -> np.ndarray:
         data = self.screen.apply(data) if self.screen else data
