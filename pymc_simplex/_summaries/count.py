@@ -164,7 +164,7 @@ def cap_problem(summary: xr.Dataset, fit: Posterior) -> str:
     if at_cap <= _MOST_AT_CAP or fit.count_is_fixed():
         return ""
     return (
-        f"The posterior presses on the cap: all {cap} components are in use with probability "
+        f"The model may have too few components: all {cap} are in use with probability "
         f"{at_cap:.2f}, so the data may have more."
     )
 

@@ -145,7 +145,7 @@ def test_masked_cells_are_missing():
 
 
 def test_a_cap_that_binds_is_reported():
-    with pytest.warns(ps.CountWarning, match="presses on the cap.*Raise n_components"):
+    with pytest.warns(ps.CountWarning, match="too few components.*Raise n_components"):
         quick(n_components=3).fit(X)
 
 

@@ -65,7 +65,7 @@ def test_a_rare_component_is_looked_for_in_all_the_rows():
     [
         (np.repeat([2, 2, 3, 2], 500), r"chains disagree.*\[2.0, 2.0, 3.0, 2.0\].*jumps between"),
         (np.tile(np.repeat([2, 3], 50), 8), "imprecise.*Sample for longer"),
-        (np.tile([3, 3, 3, 4], 500), "presses on the cap: all 4 .* 0.25.*more components"),
+        (np.tile([3, 3, 3, 4], 500), "too few components: all 4 .* 0.25.*more components"),
     ],
 )
 def test_problems_are_named_with_their_cure(counts, message):
