@@ -62,10 +62,9 @@ def against_oracle(folder, sweeps):
     print_header("Data", "ESS", "R-hat", "Sampling, s", "Set-up, s", "ESS/s", "Oracle's", "Ratio")
     for name, (data, count, prior) in sets.items():
         ours, seconds, set_up = fit(data, count, prior)
-        scalar, start = data.ndim == 1, time.process_time()
-        length = sweeps // 4 if scalar else sweeps
-        theirs = np.array([oracle(data, count, length, seed, scalar)[0] for seed in range(4)])
-        their_seconds, theirs = time.process_time() - start, theirs[:, length // 10 :: 20]
+        scalar, start = data.ndim == 1, time.perf_counter()
+        theirs = np.array([oracle(data, count, sweeps, seed, scalar)[0] for seed in range(4)])
+        their_seconds, theirs = time.perf_counter() - start, theirs[:, sweeps // 10 :: 20]
         ess, their_rate = array_stats.ess(1.0 * ours), array_stats.ess(1.0 * theirs) / their_seconds
         cells = (
             f"{ess:.0f}",
@@ -133,7 +132,7 @@ if __name__ == "__main__":
     scale.add_argument("--rows", type=int, nargs="+", default=[10**3, 10**4], help="up to 100000")
     comparison = tables.add_parser("oracle")
     comparison.add_argument("--folder", type=Path)
-    comparison.add_argument("--sweeps", type=int, default=60_000, help="for each oracle chain")
+    comparison.add_argument("--sweeps", type=int, default=150_000, help="for each oracle chain")
     args = parser.parse_args()
     if args.table == "scale":
         at_scale(args.rows)
