@@ -95,8 +95,8 @@ class TableComponents:
     def encode(components: TensorVariable, frame: Any) -> np.ndarray:
         """Turn a table into the numbers that the model holds, as `pm.Data` and `pm.logp` need.
 
-        Numbers stay as they are, and text becomes the position of its category. `pm.Data` does not
-        take missing cells, so pass rows that have some to ``model["data"].set_value``.
+        Numbers stay as they are, and text becomes the position of its category. `pm.Data` refuses
+        missing cells at first, but `pm.set_data` takes them once the mixture is in the model.
         """
         return components.owner.op.prior.columns.encode(frame)
 
