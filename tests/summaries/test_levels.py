@@ -31,7 +31,7 @@ def test_overlapping_components_count_as_one_cluster(cut_up):
     idata, y, options = cut_up
     assert ps.membership(idata, model=options["model"]).attrs["count"] == 4
     counts = ps.count_summary(idata, **options)
-    with pytest.warns(ps.CountWarning, match="all 4 components are in use"):
+    with pytest.warns(ps.CountWarning, match="all 4 are in use"):
         ps.count_summary(idata, model=options["model"])
     assert_array_equal(counts["probability"], [[0, 1, 0, 0]] * 2)
     assert counts["prior"].isnull().all()
