@@ -15,8 +15,7 @@ from sklearn.utils import Tags, check_random_state, check_scalar, get_tags
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from pymc_simplex._estimator.sampling import CHAINS, Chains
-from pymc_simplex._estimator.weights import read_weights, reweighted
-from pymc_simplex._families.gaussian.screening import distinct_rows
+from pymc_simplex._estimator.weights import read_weights, reweighted, total_weights
 from pymc_simplex._sampler.engine.chain import Arrays, Prior
 from pymc_simplex._sampler.engine.sweep import Schedule
 from pymc_simplex._summaries.count import (
@@ -97,20 +96,16 @@ class SampledMixture(BaseEstimator):
             frame, job, np.exp(log_prior), None if sample_weight is None else weights
         )
         seed = check_random_state(self.random_state).randint(2**31 - 1)
-        chains, schedule = (
-            Chains(job.prior, job.sampled, log_prior, job.n_draws, seed),
-            job.schedule,
-        )
+        chains = Chains(job.prior, job.sampled, log_prior, job.n_draws, seed)
+        schedule = job.schedule
         for n_rounds in range(1, self.max_rounds + 1):  # noqa: B007
             is_long = job.sampled.size * schedule.sweeps * job.n_draws >= _LONG_ROUND
             is_shown = is_long if self.progressbar == "auto" else bool(self.progressbar)
             chains.run(schedule, job.warm_up, self.n_jobs, is_shown)
             idata = _tree(chains.draws, job, data, weights)
             fit = read_fit(idata)
-            counts, labelling = (
-                summarise_counts(fit.mixture, fit.rows, fit.shape),
-                Labelling(fit.mixture, fit.rows),
-            )
+            counts = summarise_counts(fit.mixture, fit.rows, fit.shape)
+            labelling = Labelling(fit.mixture, fit.rows)
             if not (problem := self._count_problem(counts) or _grouping_problem(fit, labelling)):
                 break
             schedule = schedule._replace(sweeps=_ROUND_GROWTH * schedule.sweeps)
@@ -232,10 +227,7 @@ def _tree(draws: Arrays, job: Job, data: dict[str, xr.Dataset], weights: np.ndar
     posterior = xr.Dataset({"w": (axes, draws["w"])} | variables, coords, job.attrs)
     idata = xr.DataTree.from_dict({"posterior": posterior} | data)
     if job.counts_once:
-        rows, inverse = distinct_rows(job.values[weights > 0])
-        scaled = reweighted(
-            read_fit(idata).components, rows, np.bincount(inverse, weights[weights > 0])
-        )
+        scaled = reweighted(read_fit(idata).components, *total_weights(job.values, weights))
         draws["w"][...] = scaled.reshape(draws["w"].shape)
     return idata
 

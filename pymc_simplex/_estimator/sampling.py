@@ -22,7 +22,7 @@ class Chains:
     ) -> None:
         self._prior, self._n_draws, self._has_started = prior, n_draws, False
         self._stop = threading.Event()
-        family = prior.new_family(prior.arrange(rows)[:1], len(log_count_prior))
+        family = prior.new_family(rows[:1], len(log_count_prior))
         self.draws = _allocate(prior, family, len(log_count_prior), n_draws)
         self._rngs = np.random.default_rng(seed).spawn(CHAINS)
         self._chains = [Chain(prior, rows, len(log_count_prior), self._check) for _ in self._rngs]
@@ -52,9 +52,8 @@ class Chains:
         for draw in range(-warm_up, self._n_draws):
             chain.advance(rng, schedule)
             if draw >= 0:
-                for name, value in (
-                    {"w": chain.weights} | self._prior.to_variables(chain.arrays)
-                ).items():
+                variables = self._prior.to_variables(chain.arrays) | {"w": chain.weights}
+                for name, value in variables.items():
                     self.draws[name][i, draw] = value
             report()
 

@@ -34,6 +34,12 @@ def are_repeats(weights: np.ndarray) -> bool:
     return not (weights % 1).any() and weights.sum() <= _MOST_ROWS
 
 
+def total_weights(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the distinct rows that have any weight, sorted, and the total weight of each."""
+    rows, inverse = distinct_rows(values[weights > 0])
+    return rows, np.bincount(inverse, weights[weights > 0])
+
+
 def repeat_rows(
     values: np.ndarray, weights: np.ndarray, measured: np.ndarray
 ) -> tuple[np.ndarray, bool]:
@@ -42,8 +48,7 @@ def repeat_rows(
     Rows come sorted, so that even the Monte Carlo error is independent of their order. Weights
     that are not repeats are rounded to repeats, unless that would only make copies of measurements.
     """
-    rows, inverse = distinct_rows(values[weights > 0])
-    totals = np.bincount(inverse, weights[weights > 0])
+    rows, totals = total_weights(values, weights)
     if not are_repeats(weights) and are_copies(rows, 1 + totals.round(), measured):
         return rows, True
     if totals.sum() > _MOST_ROWS:

@@ -156,6 +156,11 @@ class Columns:
         return np.cumsum([0, *(column.n_answers for column in self.items.values())])
 
     @cached_property
+    def item_of_answer(self) -> np.ndarray:
+        """The number of the item that each answer belongs to."""
+        return np.arange(len(self.items)).repeat(np.diff(self.starts))
+
+    @cached_property
     def ranges(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each measurement's lowest value, its range, and its median as a share of that."""
         constants = [(c.low, c.median, c.high) for c in self.of_type("measurement").values()]

@@ -143,15 +143,9 @@ class TablePrior:
         """The Dirichlet parameters, as (concentrations, answers)."""
         return self.concentrations[:, None] * self.frequencies + LEAST_ALPHA
 
-    @property
-    def item_of_answer(self) -> np.ndarray:
-        """An (answers, items) matrix of indicators."""
-        starts = self.columns.starts
-        return np.eye(len(starts) - 1).repeat(np.diff(starts), axis=0)
-
     def log_item_priors(self, log_probabilities: Any, xp: Any) -> Any:
         """Return the joint log density of each item's probabilities and each concentration."""
-        alphas, members = self.alphas, self.item_of_answer
+        alphas, members = self.alphas, np.eye(len(self.columns.items))[self.columns.item_of_answer]
         log_normalisers = gammaln(alphas @ members) - gammaln(alphas) @ members
         powers = xp.dot((alphas - 1) * log_probabilities.sum(axis=0), members)
         log_densities = powers + log_probabilities.shape[0] * log_normalisers

@@ -34,7 +34,7 @@ def scale_prior(columns: Columns, encoded: np.ndarray) -> TablePrior:
     limits = np.array([[-_greatest_bend(1 - t) for t in known], list(map(_greatest_bend, known))])
     bends = np.array([_most_normal_bend(t, *ends) for t, ends in zip(known, limits.T, strict=True)])
     seen = np.bincount(answers.ravel(), minlength=columns.starts[-1] + 1)[:-1] + 0.5
-    items = np.arange(len(columns.items)).repeat(np.diff(columns.starts))
+    items = columns.item_of_answer
     idle = _IDLE_CONCENTRATION_PER_ROW * len(encoded)
     return TablePrior(
         columns,

@@ -9,6 +9,7 @@ from pymc.distributions.dist_math import betaln
 from pytensor.tensor import TensorVariable
 
 from pymc_simplex._families.gaussian.variables import add_gaussian_variables
+from pymc_simplex._families.table.columns import Columns
 from pymc_simplex._families.table.formulas import Variables
 from pymc_simplex._families.table.kernels.counts import DISPERSION_PRIOR
 from pymc_simplex._families.table.kernels.measurements import (
@@ -61,9 +62,9 @@ class LogRatios(ArrayTransform):
     name = "ratios"
     ndim_supp = 2
 
-    def __init__(self, starts: np.ndarray) -> None:
+    def __init__(self, columns: Columns) -> None:
+        starts, self.items = columns.starts, columns.item_of_answer
         self.lasts, answers = starts[1:] - 1, np.arange(starts[-1])
-        self.items = np.arange(len(self.lasts)).repeat(np.diff(starts))
         self.free = np.delete(answers, self.lasts)
         self.places = np.minimum(answers - self.items, len(self.free) - 1)
         self.is_free, self.members = (
@@ -133,7 +134,7 @@ def _stray_share(shape: TensorVariable, size: Any) -> TensorVariable:
 
 
 def _probability(name: str, prior: TablePrior, **axes: Any) -> TensorVariable:
-    transform = LogRatios(prior.columns.starts)
+    transform = LogRatios(prior.columns)
     items = transform.items
 
     def draw(options: TensorVariable, _: Any) -> TensorVariable:
