@@ -1,9 +1,9 @@
-"""Time the correlated probit, rankings, shares and the inverse beside what one would write in JAX.
+"""Time rankings, shares and the inverse beside what one would write in JAX.
 
 Each time is for the value and the gradient. A peer gets the smallest of a few rules that reaches
 our error, or the promised one, and else the largest. Compiling is timed on its own.
 
-    python benchmarks/choices.py [probit ranking shares inverse]
+    python benchmarks/choices.py [ranking shares inverse]
 """
 
 import argparse
@@ -16,10 +16,8 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
-from jax.scipy.special import log_ndtr, logsumexp, ndtr, ndtri
+from jax.scipy.special import log_ndtr, logsumexp, ndtr
 from numpy.polynomial import legendre
-from probit_accuracy import reference, wishart
-from scipy import stats
 from timing import best_seconds, print_header, print_row
 
 import pymc_simplex as ps
@@ -68,42 +66,6 @@ def compare(job, peer_name, build, peer, sizes, arrays, exact, promise=0):
         peer_name.format(size),
         *(f"{1e3 * yours:.3g}", f"{other_error:.0e}", f"{other_wait:.1f}"),
         f"{yours / mine:.1f}x" if np.isfinite(other_error) else "the peer fails",
-    )
-
-
-def ghk(x, covariance, chosen, draws):
-    options = x.shape[1]
-    points = stats.qmc.Sobol(options - 1, seed=0).random(draws).T
-    identity = np.eye(options)
-    differences = np.array([np.delete(identity - identity[i], i, axis=0) for i in range(options)])
-    factors = jnp.linalg.cholesky(differences @ covariance @ differences.mT)[chosen]
-    bounds = -jnp.einsum("nik,nk->ni", differences[chosen], x)
-
-    def step(state, i):
-        means, weights = state
-        mass = ndtr((bounds[:, i, None] - means[:, i]) / factors[:, i, i, None])
-        draw = ndtri(jnp.maximum(mass * jnp.asarray(points)[i], 1e-300))
-        return (means + factors[:, :, i, None] * draw[:, None], weights * mass), None
-
-    start = jnp.zeros((len(x), options - 1, draws)), jnp.ones((len(x), draws))
-    (_, weights), _ = jax.lax.scan(step, start, jnp.arange(options - 1), unroll=options <= 8)
-    return jnp.log(weights.mean(1))
-
-
-def time_probit(rows, options):
-    rng = np.random.default_rng(0)
-    x, covariance = rng.normal(size=(rows, options)), wishart(rng, options, 2 * options)
-    covariance /= 2 * options
-    chosen = (x + rng.multivariate_normal(np.zeros(options), covariance, rows)).argmax(1)
-    points = stats.qmc.Sobol(options - 1, seed=1).random(2**16) + 2.0**-31
-    compare(
-        f"correlated probit, {rows} x {options}",
-        "GHK, {} Sobol points",
-        lambda x, c: pm.logp(ps.PerturbedCategorical.dist(x, pm.MvNormal.dist(0, c)), chosen),
-        lambda draws, rows: partial(ghk, chosen=chosen[rows], draws=draws),
-        [64, 256, 1024],
-        (x, covariance),
-        [reference(x[i], covariance, chosen[i], points) for i in range(CHECKED)],
     )
 
 
@@ -223,7 +185,6 @@ def time_inverse(rows, options):
 
 
 JOBS = {
-    "probit": (time_probit, [(500, 4), (500, 7), (100, 20)]),
     "ranking": (
         time_ranking,
         [(500, 6, 6), (200, 20, 3), (100, 20, 20), (30, 100, 100), (5000, 6, 6, "gumbel")],

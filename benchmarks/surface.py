@@ -24,7 +24,8 @@ import perturbed
 import pymc as pm
 import pytensor.tensor as pt
 import summaries
-from choices import ghk, newton, projected_normal, thurstone
+from choices import newton, projected_normal, thurstone
+from probit_speed import ghk
 from pymc.sampling.jax import get_jaxified_logp
 from sklearn.cluster import HDBSCAN
 from sklearn.mixture import BayesianGaussianMixture
