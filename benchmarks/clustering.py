@@ -1,7 +1,8 @@
 """How often the estimators find the right clusters, and in what CPU time, beside their peers.
 
     python benchmarks/clustering.py real --data FOLDER    # with thyroid.csv, from R's mclust
-    python benchmarks/clustering.py held-out
+    python benchmarks/clustering.py overlapping
+    python benchmarks/clustering.py held-out              # needs R's rrcov and mlbench
     python benchmarks/clustering.py planted
     python benchmarks/clustering.py mixed
     python benchmarks/clustering.py classes --data FOLDER # with zoo, votes and soybean.csv
@@ -71,6 +72,7 @@ def scale(args):
 
 JOBS = {
     "real": (real, CONTINUOUS),
+    "overlapping": (lambda args: labelled_data.overlapping(), CONTINUOUS),
     "held-out": (lambda args: labelled_data.held_out(), CONTINUOUS),
     "planted": (planted_tables, CONTINUOUS),
     "mixed": (mixed, ["BayesianClustering"]),
