@@ -13,7 +13,13 @@ from pytensor.tensor.special import log_softmax, softmax
 from pymc_simplex._ops.normalizer import as_matrix, broadcast_rows
 from pymc_simplex._perturbed.frozen import frozen
 from pymc_simplex._perturbed.kernels.noises import GUMBEL, NORMAL
-from pymc_simplex._perturbed.kernels.race import INVERSE, LOG_CHOSEN, LOG_RANKING, PROBABILITIES
+from pymc_simplex._perturbed.kernels.race import (
+    INVERSE,
+    LOG_CHOSEN,
+    LOG_RANKING,
+    LOG_TIE,
+    PROBABILITIES,
+)
 from pymc_simplex._perturbed.noise import REQUIREMENT, IndependentNoise
 from pymc_simplex._perturbed.normal_race import NormalRace
 from pymc_simplex._perturbed.plackett_luce import PlackettLuce
@@ -43,16 +49,23 @@ def log_chosen(
 ) -> TensorVariable:
     """Return the log-probability that `chosen` wins, without the others'."""
     x, chosen = pt.broadcast_arrays(_located(x, noise), chosen.astype("int64")[..., None])
-    chosen = chosen[..., 0]
+    picked, chosen = pt.eq(pt.arange(x.shape[-1]), chosen), chosen[..., 0]
     if _is_common(noise, NORMAL):
         log_p, _ = Probit()(as_matrix(_standardized(x, noise)), chosen.ravel())
+    elif noise.family == NORMAL:
+        log_p = log_tie(x, noise, picked)
     elif _is_common(noise, GUMBEL):
-        picked = pt.eq(pt.arange(x.shape[-1]), chosen[..., None])
         log_p = pt.where(picked, log_softmax(_standardized(x, noise), axis=-1), 0).sum(-1)
         log_p = pt.where((chosen >= 0) & (chosen < x.shape[-1]), log_p, -np.inf)
     else:
         log_p = _race(LOG_CHOSEN, x, noise, chosen.ravel()).squeeze(1)
     return _checked(log_p.reshape(tuple(chosen.shape)), noise, -np.inf)
+
+
+def log_tie(x: TensorVariable, noise: IndependentNoise, is_tied: TensorVariable) -> TensorVariable:
+    """Return the log density that these options tie for first place, under centred normal noise."""
+    x, is_tied, _ = pt.broadcast_arrays(x, is_tied, noise.scale)
+    return _race(LOG_TIE, x, noise, as_matrix(is_tied)).reshape(tuple(x.shape)[:-1])
 
 
 def log_ranking(

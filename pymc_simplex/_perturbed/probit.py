@@ -11,18 +11,33 @@ from pytensor.tensor import TensorVariable
 
 from pymc_simplex._perturbed.frozen import frozen
 from pymc_simplex._perturbed.kernels.noises import NORMAL_TAIL, PIVOT
-from pymc_simplex._perturbed.kernels.probit import DROP, flared_rule, probit, rule_size
+from pymc_simplex._perturbed.kernels.probit import probit
+from pymc_simplex._perturbed.kernels.probit_integral import DROP
 from pymc_simplex._perturbed.likelihood_op import LikelihoodOp
 
 _MOST_OPTIONS = 10_000
 # As the kernel's, but an accelerator may hold its square in float32.
 _FAR = 1e15
+# The log of how much wider the nodes lie at the right end, where the integrand is smoother.
+_FLARE = 0.7
 
 
 def option_count(x: TensorVariable) -> int:
     """Return the number of options that a rule in a graph must suit, which is many if unknown."""
     (options,) = constant_fold([x.shape[-1]], raise_not_constant=False)
     return _MOST_OPTIONS if isinstance(options, Variable) else int(options)
+
+
+def _fixed_rule(options: int) -> tuple[int, np.ndarray, np.ndarray]:
+    """Return a number of Newton steps, and a column each of nodes on [0, 1] and their weights.
+
+    A graph can't fit its rule to the data, as the kernel does. These sizes gave an error of 3e-13
+    in a scan of gaps and ties.
+    """
+    doublings = math.log2(max(options, 2))
+    u, step = np.linspace(0, _FLARE, int(25.5 + doublings * (2 + 0.6 * doublings)), retstep=True)
+    positions, weights = np.array([np.expm1(u), step * np.exp(u)])[..., None] / np.expm1(_FLARE)
+    return int(1 + doublings), positions, weights
 
 
 def _log_cdf_and_hazard(z: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
@@ -46,7 +61,7 @@ def _slope_and_curvature(
 
 def _integrate(leads: TensorVariable, options: int) -> tuple[TensorVariable, TensorVariable]:
     """Return log-probabilities, and their derivatives in the (rivals, rows) leads."""
-    steps, nodes = rule_size(options)
+    steps, positions, weights = _fixed_rule(options)
     fixed = frozen(leads)
     peak = pt.max(pt.join(0, pt.zeros((1, leads.shape[1])), -0.5 * fixed), axis=0)
     for _ in range(steps):
@@ -55,7 +70,6 @@ def _integrate(leads: TensorVariable, options: int) -> tuple[TensorVariable, Ten
     left = pt.sqrt(2 * DROP / curvature)
     fall = pt.maximum(-_slope_and_curvature(peak + left, fixed)[0], left)
     span = 2 * left + pt.sqrt(fall**2 + pt.maximum(2 * DROP - left * fall, 0)) - fall
-    positions, weights = flared_rule(nodes).T[..., None]
     e = frozen(peak - left + span * positions)
     log_cdfs, hazards = _log_cdf_and_hazard(e + leads[:, None])
     exponents = log_cdfs.sum(0) - 0.5 * e * e

@@ -14,7 +14,8 @@ from pytensor.tensor.rewriting.basic import register_specialize
 from pymc_simplex._ops.kernel_op import KernelOp
 from pymc_simplex._perturbed.kernels.inverse import inverse_race
 from pymc_simplex._perturbed.kernels.noise_table import ORDER
-from pymc_simplex._perturbed.kernels.race import INVERSE, LOG_CHOSEN, LOG_RANKING, race
+from pymc_simplex._perturbed.kernels.normal_tie import normal_tie
+from pymc_simplex._perturbed.kernels.race import INVERSE, LOG_CHOSEN, LOG_RANKING, LOG_TIE, race
 from pymc_simplex._perturbed.kernels.race_readings import NOISE_WIDTH
 from pymc_simplex._perturbed.kernels.ranking import ranking
 from pymc_simplex._perturbed.stacking import Stack
@@ -67,11 +68,11 @@ class Race(KernelOp):
 
     def __init__(self, task: int, is_pullback: bool = False) -> None:
         self.task, self.is_pullback = task, is_pullback
-        self.is_likelihood = task in (LOG_CHOSEN, LOG_RANKING)
+        self.is_likelihood = task in (LOG_CHOSEN, LOG_RANKING, LOG_TIE)
 
     @property
     def kernel(self) -> Callable[..., Any]:
-        kernels: dict[int, Any] = {LOG_RANKING: ranking, INVERSE: inverse_race}
+        kernels: dict[int, Any] = {LOG_RANKING: ranking, LOG_TIE: normal_tie, INVERSE: inverse_race}
         return kernels.get(self.task, race)
 
     def make_node(self, *inputs: TensorVariable) -> Apply:

@@ -1,6 +1,5 @@
 """`PerturbedSparsemax`: the distribution of shares that can be exactly zero."""
 
-import math
 from typing import Any, NoReturn
 
 import numpy as np
@@ -14,7 +13,7 @@ from pytensor.tensor import TensorLike, TensorVariable
 
 from pymc_simplex._entmax import sparsemax
 from pymc_simplex._ops.normalizer import as_floats
-from pymc_simplex._perturbed.independent import behind_leader, log_chosen
+from pymc_simplex._perturbed.independent import behind_leader, log_tie
 from pymc_simplex._perturbed.noise import describe_independent
 from pymc_simplex._perturbed.observations import read_shares, rounding_allowance
 from pymc_simplex._perturbed.random_variable import NoisyScoresRV, as_logits
@@ -124,30 +123,11 @@ def _without_noise(op: PerturbedSparsemaxRV, rv: TensorVariable, *inputs: Any) -
 
 @_logprob.register(PerturbedSparsemaxRV)
 def _logp(op: PerturbedSparsemaxRV, values: Any, *inputs: Any, **kwargs: Any) -> TensorVariable:
-    """Integrate out the threshold t.
-
-    Each positive share is a normal reading of t, so together they are a constant times one normal
-    density. That density then has to win a race against the shares that are zero.
-    """
-    logits, noise = op.unpack(inputs)
-    y, x, sigma = pt.broadcast_arrays(
-        values[0].astype("float64"), behind_leader(logits.astype("float64")), noise.scale
-    )
-    whole = y.sum(-1, keepdims=True)
-    is_on, is_absent = y > 0, pt.eq(x, -np.inf)
-    is_possible = ((y >= 0) & ~(is_on & is_absent)).all(-1)
-    is_possible &= abs(whole[..., 0] - 1) <= rounding_allowance(y.shape[-1])
-    # PyTensor would undo a `where` here, and let -inf into the gradients.
-    readings = pt.maximum(x, pt.where(is_absent, 0.0, -np.inf)) - y / whole
-    precisions = is_on / sigma**2
-    precision = precisions.sum(-1, keepdims=True)
-    mean = (precisions * readings).sum(-1, keepdims=True) / precision
-    count = is_on.sum(-1)
-    log_constant = pt.log(count) - 0.5 * (count - 1) * math.log(2 * math.pi)
-    log_constant -= (is_on * pt.log(sigma) + 0.5 * precisions * (readings - mean) ** 2).sum(-1)
-    log_constant -= 0.5 * pt.log(precision[..., 0])
-
-    scores = pt.concatenate([mean, pt.where(is_on, -np.inf, x)], axis=-1)
-    race = noise._replace(scale=pt.concatenate([precision**-0.5, sigma], axis=-1))
-    log_p = pt.where(is_possible, log_constant + log_chosen(scores, race, pt.constant(0)), -np.inf)
+    """Less its share, each positive share's noisy score is the threshold, so they all tie there."""
+    (logits, noise), y = op.unpack(inputs), values[0].astype("float64")
+    whole, is_positive = y.sum(-1, keepdims=True), y > 0
+    is_possible = (y >= 0).all(-1) & (abs(whole[..., 0] - 1) <= rounding_allowance(y.shape[-1]))
+    x = behind_leader(logits.astype("float64")) - y / pt.where(whole > 0, whole, 1)
+    log_p = pt.log(is_positive.sum(-1)) + log_tie(x, noise, is_positive)
+    log_p = pt.where(is_possible & noise.valid, log_p, -np.inf)
     return check_parameters(log_p, noise.valid, msg="sigma > 0")

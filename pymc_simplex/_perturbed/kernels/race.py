@@ -40,8 +40,8 @@ from pymc_simplex._perturbed.kernels.race_readings import (
 )
 from pymc_simplex._perturbed.kernels.race_search import search
 
-#: The tasks. The last two have kernels of their own, which take the same arguments as `race`.
-PROBABILITIES, LOG_PROBABILITIES, LOG_CHOSEN, LOG_RANKING, INVERSE = range(5)
+#: The tasks. The last three have kernels of their own, which take the same arguments as `race`.
+PROBABILITIES, LOG_PROBABILITIES, LOG_CHOSEN, LOG_RANKING, LOG_TIE, INVERSE = range(6)
 # How many lines of readings are kept from the search for the gradient.
 _KEPT_LINES = 2048
 # In widths of the noise. The panels end a little further out.
