@@ -12,12 +12,22 @@ type Indices = NDArray[np.int64]
 
 
 @nonallocating
+def log_diagonal(lower: Array) -> float:
+    """Return a triangular matrix's log determinant. Multiplying first spares most logarithms."""
+    log_product, product = 0.0, 1.0
+    for i in range(len(lower)):
+        product *= lower[i, i]
+        if not 1e-100 < product < 1e100:
+            log_product, product = log_product + math.log(product), 1.0
+    return log_product + math.log(product)
+
+
+@nonallocating
 def cholesky(matrix: Array, lower: Array) -> float:
     """Write the Cholesky factor of a symmetric matrix to `lower`, and return its log determinant.
 
     The result is finite only if the matrix is positive definite. `lower` may be `matrix` itself.
     """
-    log_determinant = 0.0
     for i in range(len(matrix)):
         for j in range(i + 1):
             rest = matrix[i, j]
@@ -26,8 +36,7 @@ def cholesky(matrix: Array, lower: Array) -> float:
             lower[i, j] = math.sqrt(rest) if i == j else rest / lower[j, j]
         for j in range(i + 1, len(matrix)):
             lower[i, j] = 0.0
-        log_determinant += math.log(lower[i, i])
-    return log_determinant
+    return log_diagonal(lower[: len(matrix)])
 
 
 @nonallocating

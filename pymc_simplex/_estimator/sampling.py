@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from itertools import batched
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -12,6 +13,7 @@ from pymc_simplex._sampler.engine.sweep import Schedule
 
 CHAINS = 4
 _MOST_BYTES = 4e9
+_CONVERTED_AT_ONCE = 10  # draws, from the chain's arrays to the model's variables
 
 
 class Chains:
@@ -49,13 +51,19 @@ class Chains:
         chain, rng = self._chains[i], self._rngs[i]
         if not self._has_started:
             chain.disperse(rng)
-        for draw in range(-warm_up, self._n_draws):
+        for _ in range(warm_up):
             chain.advance(rng, schedule)
-            if draw >= 0:
-                variables = self._prior.to_variables(chain.arrays) | {"w": chain.weights}
-                for name, value in variables.items():
-                    self.draws[name][i, draw] = value
             report()
+        state = chain.arrays | {"w": chain.weights}
+        for draws in batched(range(self._n_draws), _CONVERTED_AT_ONCE):
+            batch = {name: np.empty((len(draws), *x.shape), x.dtype) for name, x in state.items()}
+            for place in range(len(draws)):
+                chain.advance(rng, schedule)
+                for name, value in state.items():
+                    batch[name][place] = value
+                report()
+            for name, values in (self._prior.to_variables(batch) | {"w": batch["w"]}).items():
+                self.draws[name][i, draws[0] : draws[-1] + 1] = values
 
     def _check(self) -> None:
         """End a chain's thread once the main one has been interrupted."""

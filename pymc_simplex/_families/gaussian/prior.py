@@ -18,6 +18,7 @@ from pymc_simplex._families.gaussian.kernels.moments import new_moments
 from pymc_simplex._families.gaussian.kernels.priors import MeanPrior, Pooling
 from pymc_simplex._families.gaussian.kernels.rate import PrecisionPrior
 from pymc_simplex._families.gaussian.kernels.rows import arrange_rows, new_distances
+from pymc_simplex._families.gaussian.kernels.wishart import covariances_of
 from pymc_simplex._families.gaussian.screening import Screen
 from pymc_simplex._sampler.engine.chain import Arrays
 from pymc_simplex._sampler.engine.family import SPARE_SLOTS
@@ -116,7 +117,9 @@ class GaussianPrior:
         rows = arrange_rows((data - self.centre) / self.scale)
         slots, size, options = 2 * cap + SPARE_SLOTS, len(self.scale), self.mean_variances
         means, matrices = np.zeros((slots, size)), (slots, size, size)
-        mean_prior = MeanPrior(np.ones(size), options, self.log_variance_probabilities, 0 * options)
+        mean_prior = MeanPrior(
+            np.full(size, options[0]), options, self.log_variance_probabilities, 0 * options
+        )
         pooling = Pooling(np.full(1, self.typical_pooling), self.least_shape, self.typical_pooling)
         hyperprior = pooling, self.hyper_shape, np.full(self.floors.shape[1], self.sharpness)
         block, estimates = aligned_zeros(size + 1, WIDTH), np.zeros((2, slots))
@@ -173,11 +176,12 @@ class GaussianPrior:
         if self._is_diagonal:
             covariance = 1 / arrays["precision"]
         else:
-            is_tied = self.covariance_type == "tied"
-            factor = np.linalg.inv(
-                arrays["whitener"][..., 0, :, :] if is_tied else arrays["whitener"]
-            )
-            covariance, rate = factor @ factor.mT, np.where(np.tri(len(self.scale)), rate, rate.mT)
+            whiteners, size = arrays["whitener"], len(self.scale)
+            if self.covariance_type == "tied":
+                whiteners = whiteners[..., 0, :, :]
+            stack = np.ascontiguousarray(whiteners).reshape(-1, size, size)
+            covariance = covariances_of(stack).reshape(whiteners.shape)
+            rate = np.where(np.tri(size), rate, rate.mT)
         variables = {
             "mean": mean[..., 0] if self.is_vector else mean,
             "covariance": (covariance * self._squared_scale)[self._model_axes],

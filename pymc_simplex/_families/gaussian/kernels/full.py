@@ -13,7 +13,7 @@ from numpy.random import Generator
 from pymc_simplex._compile.elementary import log
 from pymc_simplex._compile.jit import kernel_for, nonallocating
 from pymc_simplex._compile.lanes import WIDTH, lane_numbers, load, repeat, store, total, where
-from pymc_simplex._compile.linalg import Array, Indices, cholesky, copy, invert_lower
+from pymc_simplex._compile.linalg import Array, Indices, cholesky, copy, invert_lower, log_diagonal
 from pymc_simplex._families.gaussian.kernels.moments import (
     Moments,
     add_block,
@@ -171,7 +171,7 @@ class Gaussians(NamedTuple):
         self.prepare_predictive(k)
         evidence = log_normaliser(posteriors.shapes[k], posteriors.log_determinants[k], size)
         if not self.is_tied:
-            log_determinant = -2 * _log_diagonal(prior.whitener)
+            log_determinant = -2 * log_diagonal(prior.whitener)
             evidence -= log_normaliser(_shape(prior), log_determinant, size)
         elif k in (LEFT, RIGHT):
             evidence /= 2  # The two halves have one precision between them.
@@ -183,7 +183,7 @@ class Gaussians(NamedTuple):
             return 0.0
         work = self.distances
         log_narrowing = _condition_mean(self.mean_prior, mass, centre, whitener, work)
-        log_narrowing -= _log_diagonal(whitener) + len(centre) * math.log(mass) / 2
+        log_narrowing -= log_diagonal(whitener) + len(centre) * math.log(mass) / 2
         square = 0.0
         for entry in work.vector:
             square += entry * entry
@@ -267,14 +267,6 @@ def log_ratio_near_a_row(
 @nonallocating
 def _shape(prior: PrecisionPrior) -> float:
     return prior.pooling.least_shape + prior.pooling.amount[0]
-
-
-@nonallocating
-def _log_diagonal(lower: Array) -> float:
-    log_determinant = 0.0
-    for i in range(len(lower)):
-        log_determinant += math.log(lower[i, i])
-    return log_determinant
 
 
 @nonallocating

@@ -46,9 +46,11 @@ def unless_idle(prior: MeanPrior, j: int, centre: float) -> float:
 def log_peak(prior: MeanPrior) -> float:
     """Return the log prior density of a mean at zero, times (2 pi)^(D / 2)."""
     log_density = 0.0
-    for variance in prior.variances:
-        if variance != 1.0:
-            log_density -= math.log(variance) / 2
+    for option in prior.options:
+        columns = 0
+        for variance in prior.variances:
+            columns += variance == option
+        log_density -= columns * math.log(option) / 2
     return log_density
 
 

@@ -14,7 +14,7 @@ from numpy.random import Generator
 from pymc_simplex._compile.blocks import aligned_zeros
 from pymc_simplex._compile.jit import nonallocating
 from pymc_simplex._compile.lanes import WIDTH, lane_numbers, load, repeat, store, where
-from pymc_simplex._compile.linalg import Array, Indices, cholesky
+from pymc_simplex._compile.linalg import Array, Indices, cholesky, log_diagonal
 from pymc_simplex._families.gaussian.kernels.wishart import (
     add_gram,
     set_diagonal,
@@ -108,9 +108,7 @@ def _factor_gaps(rows: Rows, row: int, work: Distances) -> tuple[int, float]:
 @nonallocating
 def fill_distances(rows: Rows, mean: Array, whitener: Array, out: Distances) -> None:
     """Compute each row's squared distance, and its density at the mean, over its observed cells."""
-    log_peak = -len(mean) * LOG_ROOT_2_PI
-    for i in range(len(mean)):
-        log_peak += math.log(whitener[i, i])
+    log_peak = log_diagonal(whitener) - len(mean) * LOG_ROOT_2_PI
     start = rows.size if rows.n_complete == rows.size else rows.n_complete // WIDTH * WIDTH
     fill_squares(rows.columns, start, mean, whitener, out.squares)
     for at in range(0, rows.size, WIDTH):

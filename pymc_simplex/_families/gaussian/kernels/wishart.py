@@ -6,10 +6,11 @@ whitener of a covariance is the inverse of its Cholesky factor, so `precision = 
 
 import math
 
+import numpy as np
 from numpy.random import Generator
 
-from pymc_simplex._compile.jit import nonallocating
-from pymc_simplex._compile.linalg import Array
+from pymc_simplex._compile.jit import kernel, nonallocating
+from pymc_simplex._compile.linalg import Array, invert_lower
 
 
 @nonallocating
@@ -36,6 +37,22 @@ def add_gram(lower: Array, factor: float, out: Array) -> None:
             entry = factor * lower[k, i]
             for j in range(i + 1):
                 out[i, j] += entry * lower[k, j]
+
+
+@kernel
+def covariances_of(whiteners: Array) -> Array:
+    """Turn a stack of whiteners into covariances, with both triangles."""
+    covariances, factor = np.empty(whiteners.shape), np.empty(whiteners.shape[1:])
+    for k in range(len(whiteners)):
+        copy_lower(whiteners[k], factor)
+        invert_lower(factor)
+        for i in range(len(factor)):
+            for j in range(i + 1):
+                entry = 0.0
+                for m in range(j + 1):
+                    entry += factor[i, m] * factor[j, m]
+                covariances[k, i, j] = covariances[k, j, i] = entry
+    return covariances
 
 
 @nonallocating

@@ -79,8 +79,9 @@ def fill_log_terms(
             if k < 0:
                 fill(terms, -math.inf)
                 continue
+            log_weight = math.log(weights[draw, k])
             for row in range(len(terms)):
-                terms[row] = common[row] + math.log(weights[draw, k])
+                terms[row] = common[row] + log_weight
             for a, probability in enumerate(parameters.probabilities[draw, k]):
                 categories.log_probabilities[0, a] = math.log(probability)
             copy(parameters.count_means[draw, k], counts.means[0])
@@ -96,5 +97,6 @@ def fill_log_terms(
                     )
                     regular = log_regular(tails, at, distances.squares, distances.log_peaks)
                     store(terms, at, load(terms, at) + regular)
+        log_share = math.log(tails.stray[0])
         for row in range(rows.size):
-            log_stray[i, row] += math.log(tails.stray[0]) + tails.log_background[row]
+            log_stray[i, row] += log_share + tails.log_background[row]
