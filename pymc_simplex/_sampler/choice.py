@@ -16,7 +16,7 @@ from pytensor.tensor import TensorVariable
 
 from pymc_simplex._sampler.jump_moves import JumpMoves, NutsWithJumps, can_jump
 from pymc_simplex._weights import is_sparse_weights
-from pymc_simplex._weights.frames import calling_model, sample_arguments
+from pymc_simplex._weights.call_stack import calling_model, sample_arguments
 
 _COMPILED_STEPS: list[Any] = []
 # Any other option for NUTS is one that only PyMC's own has.

@@ -7,7 +7,6 @@ import pymc as pm
 from pytensor.graph import Constant
 from pytensor.tensor import TensorVariable
 
-from pymc_simplex._weights import kernels
 from pymc_simplex._weights.distribution import log_count_prior
 from pymc_simplex._weights.geometry import (
     count_observations,
@@ -15,6 +14,8 @@ from pymc_simplex._weights.geometry import (
     geometry_for,
     present_value,
 )
+from pymc_simplex._weights.kernels.fold import fold, variate_shapes
+from pymc_simplex._weights.kernels.unfold import unfold
 from pymc_simplex._weights.transform import SparseWeightsTransform
 
 type Point = Mapping[str, np.ndarray]
@@ -59,7 +60,7 @@ class WeightsAccess:
 
     def read(self, point: Point) -> np.ndarray:
         """Return the weights."""
-        return kernels.unfold(point[self.name], self.log_prior(point), self._geometry)[0]
+        return unfold(point[self.name], self.log_prior(point), self._geometry)[0]
 
     def coordinates(
         self, weights: np.ndarray, point: Point, rng: np.random.Generator
@@ -70,8 +71,6 @@ class WeightsAccess:
         """
         self.follow_data()
         size, u = len(weights), point[self.name].copy()
-        variates = rng.standard_gamma(kernels.variate_shapes(size, self._geometry))
-        u[:size] = kernels.draw_coordinates(
-            weights, self.log_prior(point), self._geometry, variates
-        )
+        variates = rng.standard_gamma(variate_shapes(size, self._geometry))
+        u[:size] = fold(weights, self.log_prior(point), self._geometry, variates)
         return u

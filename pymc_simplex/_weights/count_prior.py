@@ -25,12 +25,12 @@ def log_probabilities(count: Any, size: int | None) -> TensorVariable:
     """Return normalised log P(1..K) along the last axis, as a constant wherever it is one."""
     if size is not None and not 1 <= size <= _MOST_WEIGHTS:
         raise ValueError(f"SparseWeights takes from 1 to {_MOST_WEIGHTS:,} weights, got {size:,}")
-    if count is None:
-        count = pm.Geometric.dist(0.5)
-    elif not isinstance(count, Variable):
+    if count is None:  # Geometric(1/2), in a closed form that spares evaluating a graph.
+        return _normalised(-np.log(2) * np.arange(_given(size)))
+    if not isinstance(count, Variable):
         count = pt.constant(np.asarray(count, dtype="float64"))
     if _is_discrete_distribution(count):
-        log_weights = _restrict(count, size)
+        log_weights = _restrict(count, _given(size))
     else:
         log_weights = _from_vector(count, size)
     if _is_random(log_weights) or any(
@@ -45,6 +45,10 @@ def log_probabilities(count: Any, size: int | None) -> TensorVariable:
         raise ValueError(f"count is not valid: {error}") from error
     if not np.isfinite(values.max(-1)).all():
         raise ValueError(f"count gives no probability to any of 1..{values.shape[-1]}")
+    return _normalised(values)
+
+
+def _normalised(values: np.ndarray) -> TensorVariable:
     return pt.constant(values - np.logaddexp.reduce(values, axis=-1, keepdims=True))
 
 
@@ -67,12 +71,16 @@ def _is_discrete_distribution(variable: TensorVariable) -> bool:
     return getattr(base, "dtype", variable.dtype) in pt.type.integer_dtypes and _is_random(variable)
 
 
-def _restrict(count: TensorVariable, size: int | None) -> TensorVariable:
-    check_dist_not_registered(count)
+def _given(size: int | None) -> int:
     if size is None:
         raise ValueError(
             "give the number of weights as shape= or dims= when count is a distribution"
         )
+    return size
+
+
+def _restrict(count: TensorVariable, size: int) -> TensorVariable:
+    check_dist_not_registered(count)
     detached, revealed = detach(count)
     candidates = np.arange(1, size + 1).reshape(size, *[1] * count.ndim)
     try:

@@ -33,9 +33,9 @@ class SparseWeightsRV(SymbolicRandomVariable):
         next_rng, exponentials = pt.random.exponential(
             size=(2, *batch, prior.type.shape[-1]), rng=rng, return_next_rng=True
         )
-        # The winner of a race of exponential clocks is a categorical draw. Ranks are independent
-        # of order statistics, and what the largest exponentials have left over the next is again
-        # exponential, so one more vector gives both the face and the Dirichlet.
+        # The first exponentials draw the count m, by the Gumbel-max trick. The positions of the m
+        # largest of the second are a uniform choice of components. Their excesses over the next
+        # largest are independent exponentials, and so a flat Dirichlet once they are normalised.
         last = pt.argmax(prior - pt.log(exponentials[0]), axis=-1, keepdims=True)
         descending = -pt.sort(-exponentials[1])
         following = pt.concatenate([descending[..., 1:], pt.zeros_like(descending[..., :1])], -1)
@@ -118,9 +118,8 @@ class SparseWeights(Continuous):
             raise ValueError(f"expected {size} weights, got a value of shape {value.type.shape}")
         value = pt.specify_shape(value, (*[None] * (value.ndim - 1), size))
         count, counts = (value > 0).sum(-1, keepdims=True), np.arange(1, size + 1)
-        density = pt.where(pt.eq(count, counts), log_prior + log_face_density(counts, size), 0).sum(
-            -1
-        )
+        by_count = log_prior + log_face_density(counts, size)
+        density = pt.where(pt.eq(count, counts), by_count, 0).sum(-1)
         return pt.where(is_on_simplex(value), density, -np.inf).astype(pytensor.config.floatX)
 
 

@@ -6,7 +6,7 @@ from pymc.pytensorf import normalize_rng_param
 from pytensor.tensor import TensorVariable
 
 from pymc_simplex._ops.normalizer import RowOp, broadcast_rows
-from pymc_simplex._weights import kernels
+from pymc_simplex._weights.kernels.fold import fold, variate_shapes
 
 
 class Fold(RowOp):
@@ -15,14 +15,14 @@ class Fold(RowOp):
     It only makes starting points, which PyMC does not compute under JAX, so it has no definition.
     """
 
-    kernel = staticmethod(kernels.draw_coordinates)
+    kernel = staticmethod(fold)
 
 
 def draw_coordinates(
     weights: TensorVariable, log_prior: TensorVariable, geometry: np.ndarray
 ) -> TensorVariable:
     """Draw the K + 1 coordinates from their distribution given the weights."""
-    batch, shapes = weights.shape[:-1], kernels.variate_shapes(log_prior.type.shape[-1], geometry)
+    batch, shapes = weights.shape[:-1], variate_shapes(log_prior.type.shape[-1], geometry)
     rng = normalize_rng_param(None)
     rng, variates = pt.random.gamma(
         shapes, scale=1.0, size=(*batch, len(shapes)), rng=rng, return_next_rng=True

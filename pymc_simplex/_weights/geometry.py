@@ -23,13 +23,13 @@ def geometry_for(n: Any) -> list[Any]:
     `n` is a number of observations, or a tensor. The constants were chosen by the ESS of the count,
     on Gaussian mixtures of up to 5,000 rows.
     """
-    # A component starts to matter at a weight of 1 / n, which lies about total / n above zero:
-    # close enough to be crossed often, and not so close as to make a cliff.
+    # A component starts to matter at a weight of 1 / n, where its coordinate is about total / n.
+    # If that is too large NUTS seldom crosses it, and if it is too small the density is too steep.
     total = 0.7 + n / (80 + n**0.5)
-    # A loose total frees the large weights to trade places, but varies that distance too.
+    # A small shape lets the large weights move freely, but makes that distance vary too.
     shape = 1 + n / (10 + (n / 70) ** 1.5)
-    # While a component is off, nothing warns NUTS that its parameters will tighten when it
-    # comes on. Ripples make it take the short steps that it will then need.
+    # A component's parameters have a much narrower posterior when it is on than when it is off.
+    # Ripples make NUTS tune its steps to be short enough for the former.
     ripple = 0.03 * n / (n + 100)
     return [shape, shape / total, ripple]
 

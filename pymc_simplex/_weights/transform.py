@@ -13,8 +13,8 @@ from pytensor.tensor import TensorVariable
 from pymc_simplex._mixture.kernels.mixing_weights import WEIGHT_TOLERANCE
 from pymc_simplex._ops.detach import is_draw
 from pymc_simplex._ops.normalizer import broadcast_rows
+from pymc_simplex._weights.call_stack import calling_model
 from pymc_simplex._weights.fold import draw_coordinates
-from pymc_simplex._weights.frames import calling_model
 from pymc_simplex._weights.geometry import count_observations, geometry_for, present_value
 from pymc_simplex._weights.unfold import Unfold
 

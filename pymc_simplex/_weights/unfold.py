@@ -1,4 +1,4 @@
-"""The Op from unconstrained coordinates to sparse weights. Its kernel's module explains them."""
+"""The Op from unconstrained coordinates to sparse weights. The `kernels` package explains them."""
 
 import math
 from collections.abc import Sequence
@@ -12,9 +12,9 @@ from pytensor.tensor import TensorVariable
 
 from pymc_simplex._ops.kernel_op import KernelOp
 from pymc_simplex._ops.normalizer import RowOp
-from pymc_simplex._weights import kernels
-from pymc_simplex._weights.frames import approximation_in_progress
-from pymc_simplex._weights.kernels import MAX_HAZARD, MIN_HAZARD, RIPPLE_FREQUENCY
+from pymc_simplex._weights.call_stack import approximation_in_progress
+from pymc_simplex._weights.kernels.count_table import MAX_HAZARD, MIN_HAZARD
+from pymc_simplex._weights.kernels.unfold import RIPPLE_FREQUENCY, unfold, unfold_pullback
 
 
 def refuse_approximations() -> None:
@@ -37,7 +37,7 @@ def log_face_density(count: TensorVariable, size: int) -> TensorVariable:
     return pt.gammaln(count) - log_faces
 
 
-def _tabulate(
+def _count_table(
     log_prior: TensorVariable, shape: TensorVariable, rate: TensorVariable
 ) -> tuple[TensorVariable, TensorVariable, TensorVariable]:
     """Return the count, log share and starting hazard for each number of positive coordinates."""
@@ -71,7 +71,7 @@ class Unfold(RowOp):
     The logs are the log density of the weights, and that of the coordinates less the first.
     """
 
-    kernel = staticmethod(kernels.unfold)
+    kernel = staticmethod(unfold)
 
     def make_node(self, *inputs: TensorVariable) -> Apply:
         *rows, size = inputs[1].type.shape
@@ -89,7 +89,7 @@ class Unfold(RowOp):
         ranks = np.arange(1, size + 1)
         u, last = coordinates[..., :size], coordinates[..., size:]
         shape, rate, ripple = (geometry[..., i : i + 1] for i in range(3))
-        counts, log_shares, starts = _tabulate(log_prior, shape, rate)
+        counts, log_shares, starts = _count_table(log_prior, shape, rate)
 
         least = counts[..., :1]
         ordered = _pick(u, pt.argsort(-u))
@@ -136,11 +136,11 @@ class Unfold(RowOp):
         cotangents: Sequence[Variable],
     ) -> list[Variable]:
         refuse_approximations()  # for a frozen model, which may have its logp at hand already
-        seeds = [
+        filled = [
             pt.zeros_like(output) if isinstance(cotangent.type, DisconnectedType) else cotangent
             for output, cotangent in zip(outputs, cotangents, strict=True)
         ]
-        return [*UnfoldPullback()(*inputs, *seeds), disconnected_type()]
+        return [*UnfoldPullback()(*inputs, *filled), disconnected_type()]
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         return [[True, True], [True, True], [False, False]]
@@ -150,7 +150,7 @@ class UnfoldPullback(RowOp):
     """The gradients in the coordinates and the log prior, given those in `Unfold`'s outputs."""
 
     outputs_like = (0, 1)
-    kernel = staticmethod(kernels.unfold_pullback)
+    kernel = staticmethod(unfold_pullback)
 
     def definition(self, *inputs: TensorVariable) -> list[TensorVariable]:
         return KernelOp.pullback(Unfold(), inputs[:3], Unfold()(*inputs[:3]), inputs[3:])[:2]

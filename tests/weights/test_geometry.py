@@ -7,8 +7,10 @@ import pytest
 from pymc.model.transform.optimization import freeze_model
 
 import pymc_simplex as ps
-from pymc_simplex._weights import WeightsAccess, kernels
+from pymc_simplex._weights import WeightsAccess
 from pymc_simplex._weights.geometry import count_observations, geometry_for, present_value
+from pymc_simplex._weights.kernels.fold import fold, variate_shapes
+from pymc_simplex._weights.kernels.unfold import unfold
 from tests.sampler.exact import QUIETLY, worst_z_score
 
 POINT = {"w_sparse__": np.array([1.1, -0.8, 0.6, -1.5, 0.3])}
@@ -29,12 +31,12 @@ def parts_of_a_chain(model):
 
 def assert_shaped_for(rows, logp, access):
     geometry, u = np.array(geometry_for(rows)), POINT["w_sparse__"]
-    weights, logs = kernels.unfold(u, np.log(FLAT), geometry)
+    weights, logs = unfold(u, np.log(FLAT), geometry)
     assert logp(POINT) == pytest.approx(logs.sum())
-    variates = np.random.default_rng(0).standard_gamma(kernels.variate_shapes(4, geometry))
+    variates = np.random.default_rng(0).standard_gamma(variate_shapes(4, geometry))
     np.testing.assert_allclose(
         access.coordinates(weights, POINT, np.random.default_rng(0))[:4],
-        kernels.draw_coordinates(weights, np.log(FLAT), geometry, variates),
+        fold(weights, np.log(FLAT), geometry, variates),
     )
 
 

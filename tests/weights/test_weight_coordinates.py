@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from pymc_simplex._weights import kernels
+from pymc_simplex._weights.kernels.fold import fold, variate_shapes
+from pymc_simplex._weights.kernels.unfold import unfold, unfold_pullback
 from pymc_simplex._weights.unfold import Unfold, UnfoldPullback
 
 GEOMETRY = np.array([2.0, 0.8, 0.03])
@@ -30,7 +31,7 @@ def importance_sample(prior, rows=400_000):
     """Coordinates, their weights, and factors whose means integrate over the coordinates."""
     proposal = stats.t(5, loc=[-0.7, -0.7, -0.7, 0], scale=[2, 2, 2, 1])
     u = proposal.rvs((rows, 4), random_state=0)
-    weights, logs = kernels.unfold(u, np.tile(log(prior), (rows, 1)), np.tile(GEOMETRY, (rows, 1)))
+    weights, logs = unfold(u, np.tile(log(prior), (rows, 1)), np.tile(GEOMETRY, (rows, 1)))
     return u, weights, np.exp(logs.sum(-1) - proposal.logpdf(u).sum(-1))
 
 
@@ -59,10 +60,10 @@ def test_drawn_coordinates_follow_the_density(integral):
     rng, drawn = np.random.default_rng(1), np.empty((8000, 3))
     for row, count in enumerate(rng.choice([1, 2, 3], len(drawn), p=prior)):
         weights = rng.permutation(np.r_[rng.dirichlet(np.ones(count)), np.zeros(3 - count)])
-        variates = rng.standard_gamma(kernels.variate_shapes(3, GEOMETRY))
-        drawn[row] = kernels.draw_coordinates(weights, log(prior), GEOMETRY, variates)
+        variates = rng.standard_gamma(variate_shapes(3, GEOMETRY))
+        drawn[row] = fold(weights, log(prior), GEOMETRY, variates)
         if row < 100:
-            back = kernels.unfold(np.r_[drawn[row], 0], log(prior), GEOMETRY)[0]
+            back = unfold(np.r_[drawn[row], 0], log(prior), GEOMETRY)[0]
             np.testing.assert_allclose(back, weights, rtol=1e-8, atol=0)
 
     def features(u):
@@ -80,9 +81,7 @@ def test_density_is_continuous_where_a_coordinate_crosses_zero(prior, crossing):
     u = np.array([40.0, 39.0, 0.7 if crossing == 3 else 0, 0 if crossing == 3 else -1.3, 0.2])
     nudge = 1e-9 * np.eye(5)[crossing]
     geometry = np.array([2.0, 1e-17, 0.0])
-    below, above = (
-        kernels.unfold(x, log(prior), geometry)[1].sum() for x in (u - nudge, u + nudge)
-    )
+    below, above = (unfold(x, log(prior), geometry)[1].sum() for x in (u - nudge, u + nudge))
     assert below == pytest.approx(above, abs=1e-6)
 
 
@@ -100,7 +99,7 @@ def test_kernels_equal_their_definitions(definitions, seed, allowed):
     geometry = np.column_stack([rng.uniform(0.1, 5, (5, 2)), rng.uniform(0, 0.1, 5)])
     inputs = [rng.normal(0, 2, (5, 7)), log(prior), geometry]
     seeds = [rng.normal(size=(5, 6)), rng.normal(size=(5, 2))]
-    results = [*kernels.unfold(*inputs), *kernels.unfold_pullback(*inputs, *seeds)]
+    results = [*unfold(*inputs), *unfold_pullback(*inputs, *seeds)]
     with np.errstate(all="ignore"):
         expected = definitions(*inputs, *seeds)
     for result, reference in zip(results, expected, strict=True):
@@ -111,7 +110,7 @@ def test_kernels_equal_their_definitions(definitions, seed, allowed):
 
 def test_many_coordinates_are_ranked():
     u = np.random.default_rng(0).normal(size=501)
-    weights, _ = kernels.unfold(u, log(np.eye(500)[99]), GEOMETRY)
+    weights, _ = unfold(u, log(np.eye(500)[99]), GEOMETRY)
     assert set(weights.nonzero()[0]) == set(np.argsort(u[:500])[-100:])
 
 
@@ -119,7 +118,7 @@ def test_many_coordinates_are_ranked():
 def test_a_bad_row_is_nan_and_spoils_no_other(bad):
     u = np.array([[1.0, bad, 0, 0], [1.0, -1, -1, 0], [1.0, 0, 0, 0]])
     log_prior = log([[0.2, 0.3, 0.5], [0.2, 0.3, 0.5], [0, 0, 0]])
-    weights, logs = kernels.unfold(u, log_prior, np.tile(GEOMETRY, (3, 1)))
+    weights, logs = unfold(u, log_prior, np.tile(GEOMETRY, (3, 1)))
     assert np.isnan(weights[[0, 2]]).all()
     assert np.isnan(logs[[0, 2]]).all()
     assert weights[1].tolist() == [1, 0, 0]
@@ -127,4 +126,4 @@ def test_a_bad_row_is_nan_and_spoils_no_other(bad):
 
 def test_shapes_that_disagree_are_refused():
     with pytest.raises(ValueError, match="one more coordinate"):
-        kernels.unfold(np.zeros(3), np.zeros(3), GEOMETRY)
+        unfold(np.zeros(3), np.zeros(3), GEOMETRY)
