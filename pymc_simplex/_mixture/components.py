@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 import pytensor.tensor as pt
+from pymc.distributions.continuous import PositiveContinuous, UnitContinuous
 from pymc.distributions.dist_math import check_parameters
 from pymc.logprob.utils import CheckParameterValue
 from pymc.vartypes import discrete_types
@@ -16,7 +17,7 @@ from pymc_simplex._mixture.gaps import is_complete, replace_cells, skipping_gaps
 from pymc_simplex._mixture.gaussian import gaussian_logp
 from pymc_simplex._mixture.independent import IndependentRV, item_logp, joint_logp
 from pymc_simplex._mixture.linear import chosen_lines, link_of
-from pymc_simplex._mixture.masses import outweighed
+from pymc_simplex._mixture.masses import outweighed, union
 from pymc_simplex._mixture.parameters import (
     Components,
     align,
@@ -28,6 +29,7 @@ from pymc_simplex._mixture.parameters import (
     with_feature_axis,
 )
 from pymc_simplex._mixture.tails import censored_logp, censoring, limits
+from pymc_simplex._ops.observed import known_value
 from pymc_simplex._perturbed.random_variable import NoisyScoresRV
 
 
@@ -96,22 +98,42 @@ def _without_gradient_unless(
     return graph_replace(logp, gated, strict=False)
 
 
+def _outside_support(
+    component: TensorVariable, value: TensorVariable, logp: TensorVariable
+) -> TensorVariable | None:
+    """Find the data that a family of positive numbers or of fractions cannot produce, if any.
+
+    Many of PyMC's families have a NaN gradient there, though another component may explain it.
+    """
+    op = component.owner.op
+    if not isinstance(op, PositiveContinuous | UnitContinuous):
+        return None
+    data, upper = known_value(value), 1 if isinstance(op, UnitContinuous) else np.inf
+    if data is None or not ((data <= 0) | (data >= upper)).any():
+        return None
+    return ~(disconnected_grad(logp) > -np.inf)
+
+
 def _any_logps(
     components: Components, value: TensorVariable, chosen: TensorVariable | None
 ) -> TensorVariable:
     """Evaluate all the components, which may be of any kind and may have point masses."""
     ndim_supp, value = support_ndim(components), _with_component_axis(components, value)
     logps = [_own_logp(each, value, ndim_supp) for each in components]
-    for k, cells in enumerate(outweighed(components, value, logps, ndim_supp) or []):
-        elsewhere = _own_logp(components[k], replace_cells(value, cells), ndim_supp)
-        logps[k] = pt.where(cells.any(tuple(range(-ndim_supp, 0))), -np.inf, elsewhere)
+    on_others_masses = outweighed(components, value, logps, ndim_supp)
+    for k, each in enumerate(components):
+        outside = _outside_support(each, value, logps[k]) if components[1:] else None
+        impossible = union([outside, on_others_masses[k] if on_others_masses else None])
+        if impossible is not None:
+            elsewhere = _own_logp(each, replace_cells(value, impossible), ndim_supp)
+            logps[k] = pt.where(impossible.any(tuple(range(-ndim_supp, 0))), -np.inf, elsewhere)
     if chosen is not None and components[1:]:
         on = [pt.eq(chosen, k).any() for k in range(len(components))]
         logps = [*map(_without_gradient_unless, on, components, logps)]
     return _gather(logps)
 
 
-def _chosen_races(components: Components, chosen: TensorVariable) -> TensorVariable | None:
+def _chosen_perturbed(components: Components, chosen: TensorVariable) -> TensorVariable | None:
     """Keep the chosen ones of a batch of perturbed choices, if they all have the same noise."""
     node = components[0].owner
     if components[1:] or not isinstance(node.op, NoisyScoresRV):
@@ -158,7 +180,7 @@ def component_logps(
         logps = partial(_gaussian_logps, with_feature_axis(components, value))
     elif parameters := family_parameters(items or components, item_ndim):
         logps = partial(_family_logps, (items or components)[0].owner, item_ndim, value)
-    elif chosen is not None and (fewer := _chosen_races(components, chosen)) is not None:
+    elif chosen is not None and (fewer := _chosen_perturbed(components, chosen)) is not None:
         return _any_logps([fewer], value, None)
     else:
         return choose(_any_logps(components, value, chosen))

@@ -31,7 +31,8 @@ from pymc_simplex._ops.detach import detach, is_draw
 _ADVICE = "build it from pm.Censored, pm.DiracDelta, a hurdle family or a SparseMixture of these"
 
 
-def _union(masks: Iterable[TensorVariable | None]) -> TensorVariable | None:
+def union(masks: Iterable[TensorVariable | None]) -> TensorVariable | None:
+    """Combine masks, among which None stands for one that is false everywhere."""
     found = [mask for mask in masks if mask is not None]
     return reduce(pt.or_, found) if found else None
 
@@ -50,7 +51,7 @@ def on_mass_points(distribution: TensorVariable, value: TensorVariable) -> Tenso
         if not inputs[1:]:
             return on_mass_points(inputs[0], value)
         columns = [on_mass_points(each, value[..., j]) for j, each in enumerate(inputs)]
-        if _union(columns) is None:
+        if union(columns) is None:
             return None
         columns = [np.array(False) if mask is None else mask for mask in columns]
         return pt.stack(pt.broadcast_arrays(*columns), axis=-1)
@@ -62,14 +63,14 @@ def on_mass_points(distribution: TensorVariable, value: TensorVariable) -> Tenso
         return pt.eq(value, 0)
     if parts := censoring(distribution):
         at_limits = (pt.eq(value, limit) for limit in parts[1:] if limit is not None)
-        return _union([on_mass_points(parts[0], value), *at_limits])
+        return union([on_mass_points(parts[0], value), *at_limits])
     if isinstance(op, MeasurableCast):
         return on_mass_points(inputs[0], value)
     if isinstance(op, CustomSymbolicDistRV) and op.inline_logprob:
         return on_mass_points(_as_derived(distribution), value)
     if isinstance(op, SparseMixtureRV):
         if inputs[3:]:
-            return _union(on_mass_points(each, value) for each in inputs[2:])
+            return union(on_mass_points(each, value) for each in inputs[2:])
         mask = on_mass_points(inputs[2], pt.expand_dims(value, -op.ndim_supp - 1))
         return None if mask is None else mask.any(-op.ndim_supp - 1)
     if isinstance(op, MixtureRV) or not isinstance(op, RandomVariable | SymbolicRandomVariable):
@@ -95,7 +96,7 @@ def _is_opaque(distribution: TensorVariable) -> bool:
 def check_masses(components: Sequence[TensorVariable]) -> None:
     """Refuse components of which it can't be told whether a value has a mass or a density."""
     masks = [on_mass_points(each, each.type()) for each in components]
-    if components[1:] and _union(masks) is not None and any(map(_is_opaque, components)):
+    if components[1:] and union(masks) is not None and any(map(_is_opaque, components)):
         raise ValueError(
             "one component has a point mass, and a CustomDist's logp does not say whether it gives "
             f"that point a mass or a density; give the CustomDist a dist= alone, or {_ADVICE}"
@@ -115,7 +116,7 @@ def outweighed(
     if all(each.dtype in discrete_types for each in components):
         return None
     masks = [on_mass_points(each, value) for each in components]
-    taken = _union(
+    taken = union(
         mask & pt.shape_padright(disconnected_grad(logp) > -np.inf, ndim_supp)
         for mask, logp in zip(masks, logps, strict=True)
         if mask is not None

@@ -90,7 +90,7 @@ class MixtureGraph:
         limits = parts[len(self.components) :]
         # The components look at the data for gaps, and without any they have less to do.
         value = self.value.astype("int64") if self.is_discrete and not gaps else self.value
-        cells = np.full((1, *self.row_shape), np.nan if gaps else 0, value.dtype)
+        cells = np.full((1, *self.row_shape), np.nan if gaps else 0.5, value.dtype)
         sample = pytensor.shared(cells, shape=self.value.type.shape)
         if limits:
             logps = censored_logps(components, sample, *limits)[chosen]

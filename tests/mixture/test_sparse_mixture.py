@@ -17,7 +17,7 @@ from scipy import stats
 import pymc_simplex as ps
 from pymc_simplex._mixture.entrywise import CODES, Entrywise
 from pymc_simplex._mixture.log_sum import LogSum
-from tests.mixture.checks import evaluate
+from tests.mixture.checks import evaluate, with_central_differences
 
 RNG = np.random.default_rng(0)
 W = np.array([0.2, 0.0, 0.8])
@@ -112,6 +112,22 @@ def test_a_component_that_is_off_gets_no_gradient_from_data_outside_its_support(
     mixture = ps.SparseMixture.dist([1, 0], [pm.Normal.dist(a[0]), pm.Weibull.dist(a[1], 1)])
     gradient = pt.grad(pm.logp(mixture, [-1, 0, 3]).sum(), a)
     np.testing.assert_allclose(pm.compile([a], gradient)([0, 0.5]), [2, 0])
+
+
+@pytest.mark.parametrize("mode", ["FAST_COMPILE", "JAX"])
+def test_data_outside_one_components_support_leaves_the_gradient_finite(mode):
+    y = np.array([-1.3, 0, 0.4, 1, 3])
+
+    def expected(a):
+        families = stats.norm, stats.gamma(a), stats.weibull_min(a), stats.beta(a, a), stats.expon
+        return np.log(np.mean([each.pdf(y) for each in families], axis=0)).sum()
+
+    a = pt.dscalar()
+    bounded = pm.Gamma.dist(a, 1), pm.Weibull.dist(a, 1), pm.Beta.dist(a, a), pm.Exponential.dist(1)
+    logp = pm.logp(ps.SparseMixture.dist([0.2] * 5, [pm.Normal.dist(), *bounded]), y).sum()
+    with np.errstate(all="ignore"):
+        actual = pm.compile([a], [logp, pt.grad(logp, a)], mode=mode)(1.7)
+    np.testing.assert_allclose(actual, with_central_differences(expected, 1.7), 1e-6)
 
 
 @pytest.mark.parametrize("rows", [1, 300])
