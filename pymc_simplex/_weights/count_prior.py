@@ -8,10 +8,9 @@ import pytensor.tensor as pt
 from pymc.distributions.dist_math import check_parameters
 from pymc.logprob.utils import ParameterValueError
 from pymc.util import check_dist_not_registered
-from pytensor.compile import SharedVariable
 from pytensor.graph import Constant, Variable
 from pytensor.graph.replace import graph_replace
-from pytensor.graph.traversal import ancestors
+from pytensor.graph.traversal import ancestors, graph_inputs
 from pytensor.tensor import TensorVariable
 
 from pymc_simplex._ops.detach import detach, is_draw
@@ -33,9 +32,8 @@ def log_probabilities(count: Any, size: int | None) -> TensorVariable:
         log_weights = _restrict(count, _given(size))
     else:
         log_weights = _from_vector(count, size)
-    if _is_random(log_weights) or any(
-        isinstance(source, SharedVariable) for source in ancestors([log_weights])
-    ):
+    is_fixed = all(isinstance(source, Constant) for source in graph_inputs([log_weights]))
+    if _is_random(log_weights) or not is_fixed:
         return pt.special.log_softmax(log_weights, axis=-1)
 
     try:
