@@ -24,14 +24,16 @@ def pull_back_to_alpha(
 ) -> TensorVariable:
     """Return the gradient in each row's alpha."""
     slopes = _slopes(p, alpha)
-    return _total(_drifts(p, alpha, slopes) * _centre(p, alpha, slopes, cotangent))
+    return _total(_alpha_slopes(p, alpha, slopes) * _centre(p, alpha, slopes, cotangent))
 
 
 def push_from_alpha(p: TensorVariable, alpha: Alpha, tangent: TensorVariable) -> TensorVariable:
     """Return the change in `p` for a change in each row's alpha."""
     slopes = _slopes(p, alpha)
-    drifts = _drifts(p, alpha, slopes)
-    return pt.where(p <= 0, 0, (drifts - slopes / _total(slopes) * _total(drifts)) * tangent)
+    alpha_slopes = _alpha_slopes(p, alpha, slopes)
+    return pt.where(
+        p <= 0, 0, (alpha_slopes - slopes / _total(slopes) * _total(alpha_slopes)) * tangent
+    )
 
 
 def _total(x: TensorVariable) -> TensorVariable:
@@ -52,20 +54,21 @@ def _slopes(p: TensorVariable, alpha: Alpha) -> TensorVariable:
     return pt.where(p <= 0, 0, slopes)
 
 
-def _drifts(p: TensorVariable, alpha: Alpha, slopes: TensorVariable) -> TensorVariable:
+def _alpha_slopes(p: TensorVariable, alpha: Alpha, slopes: TensorVariable) -> TensorVariable:
     """Differentiate `p` in alpha with the threshold held still.
 
-    That is `(p * (1 + y) - slopes) / bend ** 2`, with `y = -bend * log(p)`. Near alpha = 1 it takes
-    a series. For large alpha the slopes are huge and are left out: the threshold absorbs them.
+    That is `(p * (1 + y) - slopes) / degree ** 2`, with `y = -degree * log(p)`. Near alpha = 1 it
+    takes a series. For large alpha the slopes are huge and are left out, since the threshold's
+    own change cancels them.
     """
-    bend = alpha - 1
+    degree = alpha - 1
     log_p = pt.log(pt.where(p <= 0, 1, p))
-    y = -bend * log_p
-    is_near = (bend < 0.5) & (y < SERIES_RADIUS)
+    y = -degree * log_p
+    is_near = (degree < 0.5) & (y < SERIES_RADIUS)
     small, series = pt.where(is_near, y, 0), 0.0
     for coefficient in REMAINDER_SERIES:
         series = series * small + coefficient
-    far = (p * (1 + y) - pt.where(bend < 0.5, slopes, 0)) / pt.where(is_near, 1, bend) ** 2
+    far = (p * (1 + y) - pt.where(degree < 0.5, slopes, 0)) / pt.where(is_near, 1, degree) ** 2
     return pt.where(is_near, -p * log_p**2 * series, far)
 
 

@@ -1,6 +1,6 @@
 """The Ops for sparsemax and entmax along the last axis, and for their gradients."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from pytensor.gradient import DisconnectedType
@@ -98,12 +98,11 @@ class EntmaxPullback(_AlphaOp):
 def _define_in_jax(x: TensorVariable, alpha: TensorVariable | float) -> list[TensorVariable]:
     from pymc_simplex._entmax import in_jax
 
-    function: Callable[..., Any]
-    if isinstance(alpha, float):
-        inputs, function = [x], lambda x: (in_jax.with_fixed_alpha(x, alpha),)
-    else:
-        inputs, function = (
-            [x, alpha.astype(x.dtype)],
-            lambda *both: (in_jax.with_alpha_by_row(*both),),
-        )
+    inputs = [x] if isinstance(alpha, float) else [x, alpha.astype(x.dtype)]
+
+    def function(x: Any, *by_row: Any) -> tuple[Any]:
+        if isinstance(alpha, float):
+            return (in_jax.with_fixed_alpha(x, alpha),)
+        return (in_jax.with_alpha_by_row(x, *by_row),)
+
     return [JAXOp([tensor.type for tensor in inputs], [x.type], function)(*inputs)]

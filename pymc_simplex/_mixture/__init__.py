@@ -1,13 +1,12 @@
 """`SparseMixture`, a mixture whose weights may be exactly zero, and `Independent`."""
 
-from pymc_simplex._mixture.components import censored_logps, component_logps
+from pymc_simplex._mixture.components import censored_logps
 from pymc_simplex._mixture.distribution import SparseMixture
 from pymc_simplex._mixture.entrywise import VECTOR_CODE
 from pymc_simplex._mixture.independent import Independent, IndependentRV
 from pymc_simplex._mixture.observed import can_marginalise
 from pymc_simplex._mixture.parameters import Components, diagonal_parameters, gaussian_parameters
 from pymc_simplex._mixture.random_variable import (
-    GroupedMixtureRV,
     MixtureParts,
     group_labels,
     mixture_parts,
@@ -18,14 +17,12 @@ from pymc_simplex._mixture.units import unit_logps
 __all__ = [
     "VECTOR_CODE",
     "Components",
-    "GroupedMixtureRV",
     "Independent",
     "IndependentRV",
     "MixtureParts",
     "SparseMixture",
     "can_marginalise",
     "censored_logps",
-    "component_logps",
     "diagonal_parameters",
     "gaussian_parameters",
     "group_labels",

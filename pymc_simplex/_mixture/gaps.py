@@ -49,7 +49,7 @@ class RefuseGaps(KernelOp):
     kernel = staticmethod(refuse_gaps)
 
     def make_node(self, x: TensorVariable) -> Apply:
-        return Apply(self, [x.astype("float64").ravel()], [pt.dscalar()])
+        return Apply(self, [x.astype("float64").ravel()[None]], [pt.dscalar()])
 
     def infer_shape(self, node: Apply, shapes: Sequence[Any]) -> list[Any]:
         return [()]

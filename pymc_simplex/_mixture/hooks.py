@@ -1,6 +1,6 @@
 """What a family of components can tell a mixture, by registering the class of its Op.
 
-In a list of components, the first one speaks for all.
+In a list of components, only the first one is asked.
 """
 
 from functools import singledispatch

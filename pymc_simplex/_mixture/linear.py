@@ -171,10 +171,9 @@ class Predictor(NamedTuple):
     def of(cls, terms: Sequence[Term], shape: Sequence[TensorVariable]) -> "Predictor":
         """Gather terms whose sum broadcasts to a `shape` of rows, components and columns."""
         n_rows, n_components, n_columns = shape
-        data, coefficients = (
-            [pt.zeros((0, n_rows, n_columns))],
-            [pt.zeros((0, n_components, n_columns))],
-        )
+        # These empty arrays serve if no term varies by row.
+        data = [pt.zeros((0, n_rows, n_columns))]
+        coefficients = [pt.zeros((0, n_components, n_columns))]
         offsets = pt.zeros((n_components, n_columns), "float64")
         for term in terms:
             if _varies(term.data, 1):

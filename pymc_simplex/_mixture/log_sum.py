@@ -95,7 +95,7 @@ class LogSum(KernelOp):
 def mix(
     w: TensorVariable, log_values: TensorVariable, on: TensorVariable | None = None
 ) -> TensorVariable:
-    """Return `log(sum_j w[..., on[j]] exp(log_values[j, ...]))`. A zero weight voids even NaN."""
+    """Return `log(sum_j w[..., on[j]] exp(log_values[j, ...]))`. A zero weight hides even NaN."""
     on = pt.arange(w.shape[-1]) if on is None else on
     values = pt.moveaxis(log_values, 0, -1)
     if values.type.broadcastable[-1]:

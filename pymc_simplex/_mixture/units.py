@@ -1,6 +1,6 @@
 """The log density of each unit under each component. A unit is a row, or a group of rows.
 
-`component_logps` serves any components. Here the common kinds of them take shorter ways.
+`component_logps` serves any components. This module picks faster code for the common kinds.
 """
 
 import numpy as np
@@ -22,12 +22,10 @@ type Groups = TensorVariable | None
 def _batch_logps(
     batch: TensorVariable, value: TensorVariable, groups: Groups, chosen: TensorVariable
 ) -> TensorVariable | None:
-    """Try the shorter ways on a scalar family, whose last axis holds items if `value` has them."""
+    """Try the faster code on a scalar family, whose last axis holds items if `value` has them."""
     if levels := levels_of(batch, value):
-        table, cells = (
-            log_masses(batch, value.ndim, levels),
-            pt.shape_padright(value, 2 - value.ndim),
-        )
+        table = log_masses(batch, value.ndim, levels)
+        cells = pt.shape_padright(value, 2 - value.ndim)
         return tabulated_logps(table[chosen], levels, cells, groups)
     logps = normal_logps(batch, value, groups, chosen)
     return logit_logps(batch, value, groups, chosen) if logps is None else logps

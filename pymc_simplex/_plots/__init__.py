@@ -1,10 +1,11 @@
 """Pictures of the summaries. Importing this loads seaborn, so the package does so on first use."""
 
 from pymc_simplex._plots.coclustering import plot_coclustering
-from pymc_simplex._plots.components import plot_count, plot_weights
+from pymc_simplex._plots.count import plot_count
 from pymc_simplex._plots.density import plot_density
 from pymc_simplex._plots.points import plot_clusters, plot_pairs
 from pymc_simplex._plots.profiles import plot_profiles
+from pymc_simplex._plots.weights import plot_weights
 
 __all__ = [
     "plot_clusters",

@@ -133,7 +133,7 @@ def draw_histogram(ax: Axes, values: np.ndarray, shares: RowShares, discrete: bo
 
 
 def _bin_edges(values: np.ndarray, discrete: bool) -> np.ndarray:
-    """Make bins a whole number of the data's steps wide, lest rounded data look like a comb."""
+    """Make bins a whole number of the data's steps wide, or rounded data would show false gaps."""
     gaps = np.diff(np.unique(values))
     step = 1 if discrete or not len(gaps) else max(gaps.min(), 1e-6 * gaps.sum())
     bins = _MOST_BINS if discrete else min(2 * len(values) ** (1 / 3) + 15, _MOST_BINS)

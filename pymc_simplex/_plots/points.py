@@ -19,11 +19,11 @@ from pymc_simplex._plots.density import draw_histogram
 from pymc_simplex._plots.features import feature_label, feature_positions, label_categories
 from pymc_simplex._plots.shares import RowShares, row_shares
 from pymc_simplex._summaries.columns import Column, read_columns
+from pymc_simplex._summaries.description import describe_columns
 from pymc_simplex._summaries.fit import Fit, Level
 from pymc_simplex._summaries.intervals import check_prob
 from pymc_simplex._summaries.labelling import Labelling
 from pymc_simplex._summaries.reading import read_fit
-from pymc_simplex._summaries.table import describe_columns
 
 _MOST_PAIRED_FEATURES = 20
 _MOST_VECTOR_POINTS = 5_000

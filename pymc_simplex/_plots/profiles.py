@@ -13,13 +13,13 @@ from matplotlib.lines import Line2D
 from pymc_simplex._plots import style
 from pymc_simplex._plots.features import feature_label, feature_positions
 from pymc_simplex._summaries.columns import Column, read_columns
+from pymc_simplex._summaries.description import describe_columns
 from pymc_simplex._summaries.fit import Level
 from pymc_simplex._summaries.importance import importances
 from pymc_simplex._summaries.intervals import check_prob
 from pymc_simplex._summaries.labelling import Labelling
 from pymc_simplex._summaries.profiles import mean_shares
 from pymc_simplex._summaries.reading import read_fit
-from pymc_simplex._summaries.table import describe_columns
 
 _MOST_LINES = 40
 _MEAN_LABEL = "Mean, in standard deviations from that of all rows"

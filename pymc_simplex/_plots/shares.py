@@ -25,7 +25,7 @@ class RowShares:
         return self.stray > 0.5
 
     def in_view(self, cells: np.ndarray) -> np.ndarray:
-        """Bring wild stray cells to the edge of the plot, lest they squash the clusters flat."""
+        """Bring wild stray cells to the edge of the plot, so that the clusters still fill it."""
         others = cells[~self.is_stray & ~np.isnan(cells)]
         if len(others) == 0:
             return cells

@@ -3,11 +3,12 @@
 from pymc_simplex._summaries.assignments import membership, sample_assignments, stray_probability
 from pymc_simplex._summaries.count import CountWarning, count_summary
 from pymc_simplex._summaries.density import predictive_density
+from pymc_simplex._summaries.description import cluster_table
 from pymc_simplex._summaries.importance import column_importance
 from pymc_simplex._summaries.pairs import coclustering
 from pymc_simplex._summaries.partition import point_partition
 from pymc_simplex._summaries.relabelling import relabel
-from pymc_simplex._summaries.table import cluster_table, cluster_weights
+from pymc_simplex._summaries.weights import cluster_weights
 
 __all__ = [
     "CountWarning",

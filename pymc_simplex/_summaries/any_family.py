@@ -20,10 +20,12 @@ class GraphDraws(MixtureDraws):
     def __init__(self, graph: MixtureGraph, posterior: Values, size: int, fitted: DataRows) -> None:
         self._graph, self._posterior = graph, posterior
         self._fitted_constants = fitted.constants
-        hot = _is_worth_compiling(size, len(fitted.table))
+        compiled = _is_worth_compiling(size, len(fitted.table))
         if graph.weights_per_row:
             points = (self._point(draw, fitted) for draw in range(size))
-            weights = np.array([graph.mean_weights(point, hot=hot)[0] for point in points])
+            weights = np.array(
+                [graph.mean_weights(point, compiled=compiled)[0] for point in points]
+            )
         else:
             (weights,) = graph.mean_weights.at_every_draw(posterior, fitted.constants)
         super().__init__(np.broadcast_to(weights, (size, weights.shape[1])))
@@ -38,7 +40,7 @@ class GraphDraws(MixtureDraws):
                 "these components can marginalise a whole row but not some of its features, and "
                 f"{np.count_nonzero(np.isnan(table).any(axis=1))} rows have NaN"
             )
-        hot = _is_worth_compiling(len(self.counts), len(table))
+        compiled = _is_worth_compiling(len(self.counts), len(table))
         groups = [] if rows.groups is None else [rows.groups]
         formula = self._graph.log_terms(bool(np.isnan(table).any()), bool(groups))
         if self._graph.per_row and rows.constants is not self._fitted_constants:
@@ -53,7 +55,9 @@ class GraphDraws(MixtureDraws):
         def fill(draws: np.ndarray, components: np.ndarray, out: np.ndarray) -> None:
             for draw, line, terms in zip(draws, components, out[..., : len(rows)], strict=True):
                 on = line >= 0
-                (result,) = formula(self._point(draw, rows), value, line[on], *groups, hot=hot)
+                (result,) = formula(
+                    self._point(draw, rows), value, line[on], *groups, compiled=compiled
+                )
                 terms[on], terms[~on] = result[:, picks], -np.inf
 
         yield from make_tiles(fill, slice(None), len(rows), draws, components)

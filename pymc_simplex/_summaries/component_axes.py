@@ -30,26 +30,26 @@ _PROBE_ROWS = 8
 class Ownership(NamedTuple):
     axes: dict[str, int]
     """Variables with a slice for each component, and the axis of those slices within a draw."""
-    families: list[list[str]]
+    variable_sets: list[list[str]]
     """Groups with a whole variable for each component, such as ``mu_0, mu_1, mu_2``."""
-    meaningless: list[str]
+    unpermutable: list[str]
     """Variables that depend on the labels in some way that no permutation undoes."""
 
 
 def find_ownership(fit: ModelFit) -> Ownership:
     """Classify the variables of the posterior. Those left out are shared by all components."""
-    lab = _Laboratory(fit)
-    lab.spread_along_dims()
-    lab.trace_ancestors()
-    lab.trace_weights()
-    lab.trace_hyperparameters()
-    lab.trace_descendants()
-    lab.spread_along_dims()
-    families = lab.families()
-    return Ownership(lab.axes, families, lab.meaningless(families))
+    experiments = _Experiments(fit)
+    experiments.spread_along_dims()
+    experiments.trace_ancestors()
+    experiments.trace_weights()
+    experiments.trace_hyperparameters()
+    experiments.trace_descendants()
+    experiments.spread_along_dims()
+    variable_sets = experiments.variable_sets()
+    return Ownership(experiments.axes, variable_sets, experiments.unpermutable(variable_sets))
 
 
-class _Laboratory:
+class _Experiments:
     """One draw of a model, and what experiments on it have shown so far."""
 
     def __init__(self, fit: ModelFit) -> None:
@@ -213,39 +213,39 @@ class _Laboratory:
             {name: _nudged(self.point[name], self.axes.get(name), k) for name in ours}
         )
 
-    def rolled(self, axes: dict[str, int], families: list[list[str]]) -> dict[str, np.ndarray]:
+    def rolled(self, axes: dict[str, int], variable_sets: list[list[str]]) -> dict[str, np.ndarray]:
         """Hand each component's values on to the next."""
         sliced = {name: np.roll(self.point[name], 1, axis) for name, axis in axes.items()}
-        whole = {f[k]: self.point[f[k - 1]] for f in families for k in range(self.size)}
+        whole = {f[k]: self.point[f[k - 1]] for f in variable_sets for k in range(self.size)}
         return self.outcome(sliced | whole)
 
-    def families(self) -> list[list[str]]:
+    def variable_sets(self) -> list[list[str]]:
         """Group whole variables by their names less the digits, or else by their order."""
         names = [name for name in self.names if name in self.owners]
         by_name, by_order = defaultdict(list), defaultdict(list)
         for name in names:
             by_name[re.sub(r"\d+", "", name)].append(name)
-        groups = [group for group in by_name.values() if self.is_family(group)]
+        groups = [group for group in by_name.values() if self.is_variable_set(group)]
         for name in names:
             if not any(name in group for group in groups):
                 by_order[self.owners[name]].append(name)
         if len({len(owned) for owned in by_order.values()}) == 1:
-            groups += filter(self.is_family, map(list, zip(*by_order.values(), strict=True)))
+            groups += filter(self.is_variable_set, map(list, zip(*by_order.values(), strict=True)))
         return [sorted(group, key=self.owners.__getitem__) for group in groups]
 
-    def is_family(self, names: list[str]) -> bool:
+    def is_variable_set(self, names: list[str]) -> bool:
         one_each = sorted(self.owners[name] for name in names) == list(range(self.size))
         return one_each and len({self.point[name].shape for name in names}) == 1
 
-    def meaningless(self, families: list[list[str]]) -> list[str]:
-        """List the likes of stick-breaking fractions, and of a difference between two means."""
-        rolled = self.rolled({n: a for n, a in self.axes.items() if n in self.point}, families)
-        lopsided = [] if self.weights_follow({}) else self.upstream(_WEIGHTS)
+    def unpermutable(self, variable_sets: list[list[str]]) -> list[str]:
+        """List variables such as stick-breaking fractions, or a difference between two means."""
+        rolled = self.rolled({n: a for n, a in self.axes.items() if n in self.point}, variable_sets)
+        asymmetric = [] if self.weights_follow({}) else self.upstream(_WEIGHTS)
         return [
             name
             for name in self.undecided(self.names)
             if not _is_close(rolled[name], self.point[name])
-            or (name in lopsided and {self.size, self.size - 1} & set(self.point[name].shape))
+            or (name in asymmetric and {self.size, self.size - 1} & set(self.point[name].shape))
         ]
 
 

@@ -18,6 +18,8 @@ from pymc_simplex._tables.coordinates import index_coordinates
 _MOST_R_HAT = 1.01
 _MOST_CHAIN_GAP = 0.1
 _MOST_MCSE = 0.025
+# A model may have too few components if all are in use with this probability, or if its clusters
+# usually number this share of them.
 _MOST_AT_CAP = 0.02
 _CROWDED = 0.8
 
@@ -127,7 +129,7 @@ def _tabulate(traces: dict[str, np.ndarray], cap: int, shape: tuple[int, int]) -
 
 
 def sampling_problem(summary: xr.Dataset) -> str:
-    """Say what longer chains could cure, if anything."""
+    """Describe any problem that longer chains could cure."""
     by_chain = summary["chain_probability"]
     gap = (by_chain.max("chain") - by_chain.min("chain")).max("count")
     # A count that hardly ever moves can have a high R-hat while every probability is precise.
@@ -154,7 +156,7 @@ def cap_problem(summary: xr.Dataset, fit: Posterior) -> str:
     """Say whether the posterior would have gone past the largest count."""
     cap = summary.sizes["count"]
     if summary.attrs["level"] == "cluster":
-        # A shape may use up the components, which matters only if the clusters are short of them.
+        # One odd shape may take all the components. That matters only if there are many clusters.
         if summary["trace"].sel(kind="on").median() < _CROWDED * cap or fit.count_is_fixed():
             return ""
         return f"The clusters take most of the {cap} components, so the data may have more."

@@ -58,13 +58,13 @@ class Formula:
         return self
 
     def __call__(
-        self, values: Values, *arguments: np.ndarray, hot: bool = False
+        self, values: Values, *arguments: np.ndarray, compiled: bool = False
     ) -> list[np.ndarray]:
-        """Evaluate at one draw. Only what is `hot` is worth the time that compiling takes."""
-        if hot not in self._functions:
+        """Evaluate at one draw. Ask for it `compiled` only if there will be many calls."""
+        if compiled not in self._functions:
             inputs = [*self._inputs.values(), *self._arguments]
-            self._functions[hot] = _function(inputs, self._outputs, hot)
-        return self._functions[hot](*(values[name] for name in self._inputs), *arguments)
+            self._functions[compiled] = _function(inputs, self._outputs, compiled)
+        return self._functions[compiled](*(values[name] for name in self._inputs), *arguments)
 
     def at_every_draw(self, draws: Values, constants: Values) -> list[np.ndarray]:
         """Evaluate at all the draws together. A result that is constant has one draw."""
@@ -82,15 +82,15 @@ class Formula:
             for old in map(self._inputs.__getitem__, self.parents)
         }
         inputs = [batched.get(old, old) for old in self._inputs.values()]
-        return _function(inputs, vectorize_graph(self._outputs, batched), hot=False)
+        return _function(inputs, vectorize_graph(self._outputs, batched), compiled=False)
 
 
 def _function(
-    inputs: list[Variable], outputs: list[Variable], hot: bool
+    inputs: list[Variable], outputs: list[Variable], compiled: bool
 ) -> Callable[..., list[np.ndarray]]:
     # A parameter check fails for all components at once, even if only one that is off is invalid.
-    mode = get_mode(None if hot else "FAST_COMPILE").including("local_remove_check_parameter")
-    if hot:
+    mode = get_mode(None if compiled else "FAST_COMPILE").including("local_remove_check_parameter")
+    if compiled:
         mode = mode.including(VECTOR_CODE)
     function = pytensor.function(
         inputs, outputs, mode, on_unused_input="ignore", allow_input_downcast=True

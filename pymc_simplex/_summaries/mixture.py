@@ -154,19 +154,13 @@ class GaussianDraws(MixtureDraws):
         """Gather the `means` and `covariances` of `components`, with tied ones still given once."""
         return self.means[draws[:, None], components], gather(self.covariances, draws, components)
 
-    def reordered(self, components: np.ndarray) -> "GaussianDraws":
-        """Keep only `components`, which has a line for every draw, in that order."""
-        draws = np.arange(len(components))
-        weights = np.where(components >= 0, self.weights[draws[:, None], components], 0)
-        return GaussianDraws(weights, *self.moments(draws, components))
-
     def tiles(self, rows: DataRows, draws: np.ndarray, components: np.ndarray) -> Iterator[Tile]:
         values = np.require(rows.values, np.float64, ["C", "W"])
         if values.shape[1] != self.means.shape[2]:
             raise ValueError(
                 f"rows must have {self.means.shape[2]} features, got {values.shape[1]}"
             )
-        values, shrinkage = self._within_reach(values)
+        values, factors = self._within_reach(values)
         parameters = self.weights, self.means, self.covariances
         is_diagonal = self.covariances.ndim == 3
         for block in row_blocks(len(values)) if is_diagonal else _blocks_with_same_gaps(values):
@@ -177,9 +171,9 @@ class GaussianDraws(MixtureDraws):
                 points = _as_lines(values[block][:, features])
                 fill = partial(gaussian_log_terms, points, features.copy(), *parameters)
             for tile in make_tiles(fill, block, len(values[block]), draws, components):
-                if shrinkage is not None:
+                if factors is not None:
                     with np.errstate(over="ignore"):
-                        tile.log_density[:] *= shrinkage[block] ** 2
+                        tile.log_density[:] *= factors[block] ** 2
                 yield tile
 
     @cached_property
@@ -192,7 +186,7 @@ class GaussianDraws(MixtureDraws):
         return means[0, 0], reach.max(axis=(0, 1))
 
     def _within_reach(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        """Move huge rows towards the centre, and say by what factor, lest their squares overflow.
+        """Move huge rows towards the centre, so that their squares exist, and say by what factor.
 
         So far out, membership depends on a row's direction alone, and its log density is
         proportional to its squared distance.
@@ -205,11 +199,11 @@ class GaussianDraws(MixtureDraws):
         lengths = np.nanmax(abs(offsets[far]), axis=1, keepdims=True)
         directions = offsets[far] / lengths
         allowed = _FARTHEST / np.nanmax(abs(directions) / reach, axis=1, keepdims=True)
-        values, shrinkage = values.copy(), np.ones(len(values))
+        values, factors = values.copy(), np.ones(len(values))
         values[far] = centre + allowed * directions
         with np.errstate(over="ignore"):
-            shrinkage[far] = (lengths / allowed)[:, 0]
-        return values, shrinkage
+            factors[far] = (lengths / allowed)[:, 0]
+        return values, factors
 
 
 def gather(parameter: np.ndarray, draws: np.ndarray, components: np.ndarray) -> np.ndarray:

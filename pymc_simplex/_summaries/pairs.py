@@ -68,10 +68,8 @@ def coclustering(
     belonging = Labelling(fit.mixture, fit.rows, count).membership(subset)
     cluster, confidence = belonging.argmax(axis=0), belonging.max(axis=0)
     strays = fit.mixture.stray_probability(subset)
-    cluster, confidence = (
-        np.where(strays > 0.5, -1, cluster),
-        np.where(strays > 0.5, strays, confidence),
-    )
+    is_stray = strays > 0.5
+    cluster[is_stray], confidence[is_stray] = -1, strays[is_stray]
     index, dims = fit.index[positions], (fit.unit, f"other_{fit.unit}")
     others = index.set_names([name and f"other_{name}" for name in index.names])
     coords = fit.coords(index).assign(index_coordinates(others, dims[1]))

@@ -7,7 +7,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.special import xlogy
 
 from pymc_simplex._summaries.fit import Level
-from pymc_simplex._summaries.kernels.partition import descend
+from pymc_simplex._summaries.kernels.partition import improve_partition
 from pymc_simplex._summaries.labelling import Labelling
 from pymc_simplex._summaries.reading import read_fit
 from pymc_simplex._summaries.tiles import evenly_spread
@@ -81,7 +81,7 @@ def point_partition(
 def least_loss(
     assignments: np.ndarray, starts: list[np.ndarray]
 ) -> tuple[float, np.ndarray, np.ndarray]:
-    """Descend from each start, given (draws, rows) assignments, and keep the best result.
+    """Search from each start, given (draws, rows) assignments, and keep the best result.
 
     Returns its expected loss in bits, its labels, and its (draws, components, blocks) overlaps.
     """
@@ -93,7 +93,7 @@ def least_loss(
 
     def search(start: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         labels, overlaps = start.astype(np.int64), np.zeros((draws, width, width), np.int32)
-        descend(labels, by_row, overlaps, f)
+        improve_partition(labels, by_row, overlaps, f)
         against_draws = (f[overlaps.sum(axis=2)].sum() - 2 * f[overlaps].sum()) / draws
         return max(0.0, (f[np.bincount(labels)].sum() + against_draws) / size), labels, overlaps
 

@@ -1,6 +1,6 @@
 """Draws of what each cluster is like, in each column.
 
-Gaussian components speak through their parameters. Any other cluster is described by its rows,
+Gaussian components are described by their parameters. Any other cluster is described by its rows,
 each weighted by its probability of belonging there, under the Bayesian bootstrap.
 """
 

@@ -9,12 +9,12 @@ import xarray as xr
 from pymc_simplex._summaries.columns import read_columns
 from pymc_simplex._summaries.component_axes import Ownership, find_ownership
 from pymc_simplex._summaries.count import CountWarning
+from pymc_simplex._summaries.description import category_coords
 from pymc_simplex._summaries.fit import Fit, Level, as_index
 from pymc_simplex._summaries.labelling import Labelling
 from pymc_simplex._summaries.model_fit import ModelFit
 from pymc_simplex._summaries.profiles import row_profiles
 from pymc_simplex._summaries.reading import read_fit
-from pymc_simplex._summaries.table import category_coords
 from pymc_simplex._summaries.tiles import evenly_spread
 
 _DIMS = ("chain", "draw")
@@ -83,14 +83,14 @@ def relabel(
         places = {"chain": xr.Variable(_DIMS, chains), "draw": xr.Variable(_DIMS, draws)}
         return group.isel(places, missing_dims="ignore").assign_coords(kept_coords)
 
-    axes, families, meaningless = (
+    axes, variable_sets, unpermutable = (
         find_ownership(fit) if isinstance(fit, ModelFit) else _by_dims(fit)
     )
     if fit.level == "cluster":
-        meaningless = [*axes, *(name for family in families for name in family), *meaningless]
-        axes, families = {}, []
+        unpermutable = [*axes, *(name for names in variable_sets for name in names), *unpermutable]
+        axes, variable_sets = {}, []
     transformed = [name for name in fit.posterior.data_vars if str(name).endswith("__")]
-    posterior = fit.posterior.drop_vars([*meaningless, *transformed], errors="ignore")
+    posterior = fit.posterior.drop_vars([*unpermutable, *transformed], errors="ignore")
     shared = select(posterior.drop_vars(axes, errors="ignore"))
     variables = {
         name: _permuted(array.variable, 2 + axes[name], chains, draws, components)
@@ -98,12 +98,12 @@ def relabel(
         else shared[name].variable
         for name, array in posterior.data_vars.items()
     }
-    for family in families:
-        stacked = np.stack([variables[name].values for name in family], axis=2)
-        for cluster, name in enumerate(family[: labelling.count]):
+    for names in variable_sets:
+        stacked = np.stack([variables[name].values for name in names], axis=2)
+        for cluster, name in enumerate(names[: labelling.count]):
             own = stacked[*np.indices(kept.shape), components[..., cluster]]
             variables[name] = variables[name].copy(data=own)
-        for name in family[labelling.count :]:
+        for name in names[labelling.count :]:
             del variables[name]
 
     used = {dim for variable in variables.values() for dim in variable.dims} - {"cluster"}
@@ -112,11 +112,11 @@ def relabel(
     result = xr.Dataset(variables, coords)
     if fit.level == "cluster":
         result = result.merge(_cluster_draws(fit, kept, in_order, labelling.count))
-        meaningless = [name for name in meaningless if name not in result]
+        unpermutable = [name for name in unpermutable if name not in result]
     attrs = labelling.attrs | {
         "kept": kept.size / fit.size,
-        "relabelled": ", ".join([*axes, *(name for family in families for name in family)]),
-        "dropped": ", ".join(meaningless),
+        "relabelled": ", ".join([*axes, *(name for names in variable_sets for name in names)]),
+        "dropped": ", ".join(unpermutable),
     }
     groups = {"posterior": result.assign_attrs(posterior.attrs | attrs)}
     for name, group in idata.children.items():

@@ -7,7 +7,8 @@ import pytest
 from scipy import stats
 
 import pymc_simplex as ps
-from pymc_simplex._mixture import censored_logps, component_logps
+from pymc_simplex._mixture import censored_logps
+from pymc_simplex._mixture.components import component_logps
 from pymc_simplex._mixture.tails import UPPER_TAILS, log_upper_tail
 from tests.mixture.checks import (
     direct_sum,

@@ -14,7 +14,8 @@ from pytensor.tensor.subtensor import AdvancedSubtensor
 from scipy import special, stats
 
 import pymc_simplex as ps
-from pymc_simplex._mixture import component_logps, group_labels
+from pymc_simplex._mixture import group_labels
+from pymc_simplex._mixture.components import component_logps
 from pymc_simplex._mixture.kernels.groups import number_groups
 from pymc_simplex._mixture.kernels.lookup import tally
 from tests.mixture.checks import (

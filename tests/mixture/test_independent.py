@@ -12,7 +12,8 @@ from pytensor.graph import ancestors
 from scipy import special, stats
 
 import pymc_simplex as ps
-from pymc_simplex._mixture import component_logps, diagonal_parameters
+from pymc_simplex._mixture import diagonal_parameters
+from pymc_simplex._mixture.components import component_logps
 from tests.mixture.checks import (
     direct_sum,
     evaluate,

@@ -22,10 +22,10 @@ from pymc_simplex._compile.lanes import (
     where,
 )
 from pymc_simplex._compile.rows import as_rows, shaped_like
-from pymc_simplex._entmax.kernels.tiles import (
+from pymc_simplex._entmax.kernels.layout import (
     gather_above,
     gather_short,
-    new_tiles,
+    new_buffers,
     row_total,
     row_values,
     scatter_long,
@@ -38,8 +38,8 @@ SERIES_RADIUS = 0.25
 #: Slopes are capped this far below overflow, in logarithms, so that they can be summed.
 LOG_HEADROOM = 30.0
 _LARGEST_LOG_SLOPE = math.log(np.finfo(np.float64).max) - LOG_HEADROOM
-# The tiles. The first holds the probabilities until their slopes replace them.
-_SLOPES, _DRIFTS, _COTANGENTS = range(3)
+# The buffers. The first holds the probabilities until their slopes replace them.
+_SLOPES, _ALPHA_SLOPES, _COTANGENTS = range(3)
 
 
 @kernel
@@ -84,11 +84,13 @@ def _pull_back(
 ) -> tuple[np.ndarray, np.ndarray]:
     n_rows, length = p.shape
     in_x, in_alpha = np.empty(p.shape), np.zeros(alphas.shape)
-    side_by_side, tiles, positions = new_tiles(3, n_rows, length)
-    probabilities, values = tiles[_SLOPES], tiles[_COTANGENTS]
+    if length == 0:
+        return in_x, in_alpha
+    side_by_side, buffers, positions = new_buffers(3, n_rows, length)
+    probabilities, values = buffers[_SLOPES], buffers[_COTANGENTS]
 
-    for first in range(0, n_rows if length else 0, WIDTH if side_by_side else 1):
-        bend = row_values(alphas, first, side_by_side, values) - 1.0
+    for first in range(0, n_rows, WIDTH if side_by_side else 1):
+        degree = row_values(alphas, first, side_by_side, values) - 1.0
         if side_by_side:
             count = length * WIDTH
             gather_short(p, first, probabilities)
@@ -99,7 +101,7 @@ def _pull_back(
             for i in range(count):
                 values[i] = cotangent[first, np.uintp(positions[i])]
 
-        in_alphas = _pull_back_tile(tiles, count, side_by_side, bend)
+        in_alphas = _pull_back_buffers(buffers, count, side_by_side, degree)
 
         if side_by_side:
             scatter_short(values, first, in_x)
@@ -115,47 +117,50 @@ def _pull_back(
 
 
 @inline
-def _pull_back_tile(tiles: np.ndarray, count: int, side_by_side: bool, bend: Lanes) -> Lanes:
+def _pull_back_buffers(buffers: np.ndarray, count: int, side_by_side: bool, degree: Lanes) -> Lanes:
     """Turn the cotangents into the gradient in `x`. Return each lane's share of that in alpha."""
     weight = repeat(0.0)
     for start in range(0, count, WIDTH):
-        p = load(tiles, (_SLOPES, start))
-        slope, drift = _sensitivities(p, bend)
+        p = load(buffers, (_SLOPES, start))
+        slope, alpha_slope = _sensitivities(p, degree)
         slope = where(p > 0.0, slope, p)
-        store(tiles, (_SLOPES, start), slope)
-        store(tiles, (_DRIFTS, start), where(p > 0.0, drift, p))
-        store(tiles, (_COTANGENTS, start), where(p > 0.0, load(tiles, (_COTANGENTS, start)), 0.0))
+        store(buffers, (_SLOPES, start), slope)
+        store(buffers, (_ALPHA_SLOPES, start), where(p > 0.0, alpha_slope, p))
+        store(
+            buffers, (_COTANGENTS, start), where(p > 0.0, load(buffers, (_COTANGENTS, start)), 0.0)
+        )
         weight += slope
     weight = row_total(weight, side_by_side)
 
+    # One slope can dwarf the rest. Measured from its cotangent, the mean keeps its digits.
     anchor = repeat(0.0)
     for start in range(0, count, WIDTH):
-        dominant = load(tiles, (_SLOPES, start)) > 0.5 * weight
-        anchor += where(dominant, load(tiles, (_COTANGENTS, start)), 0.0)
+        dominant = load(buffers, (_SLOPES, start)) > 0.5 * weight
+        anchor += where(dominant, load(buffers, (_COTANGENTS, start)), 0.0)
     anchor = row_total(anchor, side_by_side)
 
     mean = repeat(0.0)
     for start in range(0, count, WIDTH):
-        mean += load(tiles, (_SLOPES, start)) * (load(tiles, (_COTANGENTS, start)) - anchor)
+        mean += load(buffers, (_SLOPES, start)) * (load(buffers, (_COTANGENTS, start)) - anchor)
     mean = row_total(mean, side_by_side) / weight
 
     in_alphas = repeat(0.0)
     for start in range(0, count, WIDTH):
-        slope = load(tiles, (_SLOPES, start))
-        centred = where(slope == 0.0, 0.0, load(tiles, (_COTANGENTS, start)) - anchor - mean)
-        store(tiles, (_COTANGENTS, start), slope * centred)
-        in_alphas += load(tiles, (_DRIFTS, start)) * centred
+        slope = load(buffers, (_SLOPES, start))
+        centred = where(slope == 0.0, 0.0, load(buffers, (_COTANGENTS, start)) - anchor - mean)
+        store(buffers, (_COTANGENTS, start), slope * centred)
+        in_alphas += load(buffers, (_ALPHA_SLOPES, start)) * centred
     return in_alphas
 
 
 @inline
-def _sensitivities(p: Lanes, bend: Lanes) -> tuple[Lanes, Lanes]:
+def _sensitivities(p: Lanes, degree: Lanes) -> tuple[Lanes, Lanes]:
     """Return the derivatives of `p` in its score and in alpha, with the threshold held still."""
     log_p = log(p)
-    y = -bend * log_p
-    if not any_of(bend != 0.5):
+    y = -degree * log_p
+    if not any_of(degree != 0.5):
         return sqrt(p), 4.0 * p * (1.0 + y)
     slope = exp(minimum(log_p + y, _LARGEST_LOG_SLOPE))
     near = -p * log_p * log_p * polynomial(REMAINDER_SERIES, y)
-    far = (p * (1.0 + y) - where(bend < 0.5, slope, 0.0)) / (bend * bend)
-    return slope, where((bend < 0.5) & (y < SERIES_RADIUS), near, far)
+    far = (p * (1.0 + y) - where(degree < 0.5, slope, 0.0)) / (degree * degree)
+    return slope, where((degree < 0.5) & (y < SERIES_RADIUS), near, far)

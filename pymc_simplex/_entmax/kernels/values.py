@@ -1,8 +1,8 @@
 """Sparsemax and entmax of each row of an array, without sorting.
 
-With `bend = alpha - 1`, entmax is `p = max(1 + bend * (x - threshold), 0) ** (1 / bend)`, at the
-threshold that makes it sum to one. Sparsemax has `bend = 1`, and passes None for alpha so that the
-general case is left out of its machine code.
+With `degree = alpha - 1`, entmax is `p = max(1 + degree * (x - threshold), 0) ** (1 / degree)`, at
+the threshold that makes it sum to one. Sparsemax has `degree = 1`, and passes None for alpha so
+that the general case is left out of its machine code.
 """
 
 import numpy as np
@@ -25,12 +25,12 @@ from pymc_simplex._compile.lanes import (
     where,
 )
 from pymc_simplex._compile.rows import as_rows, shaped_like
-from pymc_simplex._entmax.kernels.tiles import (
+from pymc_simplex._entmax.kernels.layout import (
     gather_above,
     gather_short,
     keep_above,
     lane_peaks,
-    new_tiles,
+    new_buffers,
     row_largest,
     row_peak,
     row_total,
@@ -42,7 +42,7 @@ from pymc_simplex._entmax.kernels.tiles import (
 # Even softmax is zero, in floating point, this far below the largest score.
 _FARTHEST_REACH = 750.0
 _ROUNDING = 1e-15
-# The tiles.
+# The buffers.
 _SCORES, _PROBABILITIES, _SLOPES, _RESULT = range(4)
 
 
@@ -64,13 +64,15 @@ def entmax(x: np.ndarray, alpha: np.ndarray) -> np.ndarray:
 def _normalize(rows: np.ndarray, alphas: np.ndarray | None) -> np.ndarray:
     n_rows, length = rows.shape
     p = np.empty((n_rows, length))
-    side_by_side, tiles, positions = new_tiles(4, n_rows, length)
-    scores, result = tiles[_SCORES], tiles[_RESULT]
+    if length == 0:
+        return p
+    side_by_side, buffers, positions = new_buffers(4, n_rows, length)
+    scores, result = buffers[_SCORES], buffers[_RESULT]
 
-    for first in range(0, n_rows if length else 0, WIDTH if side_by_side else 1):
-        bend = repeat(1.0)
+    for first in range(0, n_rows, WIDTH if side_by_side else 1):
+        degree = repeat(1.0)
         if alphas is not None:
-            bend = row_values(alphas, first, side_by_side, result) - 1.0
+            degree = row_values(alphas, first, side_by_side, result) - 1.0
 
         if side_by_side:
             gather_short(rows, first, scores)
@@ -78,21 +80,26 @@ def _normalize(rows: np.ndarray, alphas: np.ndarray | None) -> np.ndarray:
             peak = lane_peaks(scores, count)
         else:
             top = row_peak(rows[first])
-            reach = min(1.0 / largest(bend), _FARTHEST_REACH)
+            reach = min(1.0 / largest(degree), _FARTHEST_REACH)
             count = gather_above(rows[first], top, -reach, scores, positions)
             peak = repeat(top)
 
-        valid = (abs(peak) < np.inf) & (bend >= 0.0) & (bend < np.inf)
-        gentle, steep = valid & (bend <= 1.0), valid & (bend > 1.0)
-        if any_of(gentle):
-            count = _solve_gentle(tiles, positions, count, side_by_side, peak, bend, gentle, alphas)
+        valid = (abs(peak) < np.inf) & (degree >= 0.0) & (degree < np.inf)
+        up_to_two, above_two = valid & (degree <= 1.0), valid & (degree > 1.0)
+        if any_of(up_to_two):
+            count = _solve_up_to_two(
+                buffers, positions, count, side_by_side, peak, degree, up_to_two, alphas
+            )
         if alphas is not None:  # noqa: SIM102 (Numba prunes only a test that stands alone)
-            if any_of(steep):
-                count = _solve_steep(tiles, positions, count, side_by_side, peak, bend, steep)
+            if any_of(above_two):
+                count = _solve_above_two(
+                    buffers, positions, count, side_by_side, peak, degree, above_two
+                )
 
         if side_by_side:
-            for start in range(0, count if any_of(~valid) else 0, WIDTH):
-                store(result, start, where(valid, load(result, start), np.nan))
+            if any_of(~valid):
+                for start in range(0, count, WIDTH):
+                    store(result, start, where(valid, load(result, start), np.nan))
             scatter_short(result, first, p)
         elif any_of(valid):
             scatter_long(result, positions, count, p[first])
@@ -102,32 +109,32 @@ def _normalize(rows: np.ndarray, alphas: np.ndarray | None) -> np.ndarray:
 
 
 @inline
-def _solve_gentle(
-    tiles: np.ndarray,
+def _solve_up_to_two(
+    buffers: np.ndarray,
     positions: np.ndarray,
     count: int,
     side_by_side: bool,
     peak: Lanes,
-    bend: Lanes,
+    degree: Lanes,
     chosen: Mask,
     alphas: np.ndarray | None,
 ) -> int:
     """Raise the threshold by Newton's method, for alpha up to 2. Return the entries still in play.
 
-    `sum(p) ** bend` is a norm of hinges, hence convex in the threshold, so no step overshoots. For
-    softmax one step is exact, and for sparsemax the steps are Michelot's. Each of those halves the
-    entries in play or the surplus mass, which a double can do only so often: the time is linear.
+    `sum(p) ** degree` is convex in the threshold, so no step overshoots. For softmax one step is
+    exact, and for sparsemax the steps are Michelot's. Each of those halves either the entries in
+    play or the surplus of the sum over one, so the time is linear in the length of the row.
     """
-    quadratic = not any_of(bend != 0.5)
+    quadratic = not any_of(degree != 0.5)
     # `_finish` squares the error, provided that p has a bounded second derivative.
-    tolerance = where(bend <= 0.5, 1e-12, _ROUNDING)
+    tolerance = where(degree <= 0.5, 1e-12, _ROUNDING)
     threshold = repeat(0.0)
     while True:
         if not side_by_side:
-            store(tiles, (_SCORES, count), repeat(-np.inf))
-        mass, slope, alive = repeat(0.0), repeat(0.0), repeat(0.0)
+            store(buffers, (_SCORES, count), repeat(-np.inf))
+        mass, slope, in_support = repeat(0.0), repeat(0.0), repeat(0.0)
         for start in range(0, count, WIDTH):
-            lead = load(tiles, (_SCORES, start)) - peak - threshold
+            lead = load(buffers, (_SCORES, start)) - peak - threshold
             if alphas is None:
                 p = maximum(1.0 + lead, 0.0)
                 s = where(p > 0.0, 1.0, 0.0)
@@ -135,12 +142,12 @@ def _solve_gentle(
                 s = maximum(1.0 + 0.5 * lead, 0.0)
                 p = s * s
             else:
-                p, s = _bent_exp(lead, bend)
-            store(tiles, (_PROBABILITIES, start), p)
-            store(tiles, (_SLOPES, start), s)
+                p, s = _tsallis_exp(lead, degree)
+            store(buffers, (_PROBABILITIES, start), p)
+            store(buffers, (_SLOPES, start), s)
             mass += p
             slope += s
-            alive += where(p > 0.0, 1.0, 0.0)
+            in_support += where(p > 0.0, 1.0, 0.0)
         mass, slope = row_total(mass, side_by_side), row_total(slope, side_by_side)
 
         if alphas is None:
@@ -148,100 +155,101 @@ def _solve_gentle(
         elif quadratic:
             step = 2.0 * (mass - sqrt(mass)) / slope
         else:
-            step = -_bent_log(1.0 / mass, bend) * mass / slope
+            step = -_tsallis_log(1.0 / mass, degree) * mass / slope
         moving = chosen & (step > tolerance * (1.0 + threshold))
         if not any_of(moving):
-            _finish(tiles, count, (mass - 1.0) / slope, chosen)
+            _finish(buffers, count, (mass - 1.0) / slope, chosen)
             return count
-        if not side_by_side and count > max(WIDTH, 2 * total(alive)):
-            margin = largest(threshold - 1.0 / bend)
-            count = keep_above(largest(peak), margin, tiles[_SCORES], positions, count)
+        if not side_by_side and count > max(WIDTH, 2 * total(in_support)):
+            margin = largest(threshold - 1.0 / degree)
+            count = keep_above(largest(peak), margin, buffers[_SCORES], positions, count)
         threshold = where(moving, threshold + step, threshold)
 
 
 @inline
-def _bent_exp(x: Lanes, bend: Lanes) -> tuple[Lanes, Lanes]:
-    """Return `max(1 + bend * x, 0) ** (1 / bend)` and its derivative, also at `bend = 0`."""
-    base = 1.0 + bend * x
-    # Dividing by `base - 1`, and not by `bend * x`, cancels the rounding of `base`.
+def _tsallis_exp(x: Lanes, degree: Lanes) -> tuple[Lanes, Lanes]:
+    """Return `max(1 + degree * x, 0) ** (1 / degree)` and its derivative, also at `degree = 0`."""
+    base = 1.0 + degree * x
+    # Dividing by `base - 1`, and not by `degree * x`, cancels the rounding of `base`.
     value = exp(x * where(base == 1.0, 1.0, log(base) / (base - 1.0)))
     on = base > 0.0
     return where(on, value, 0.0), where(on, value / base, 0.0)
 
 
 @inline
-def _bent_log(x: Lanes, bend: Lanes) -> Lanes:
-    """Invert `_bent_exp`."""
+def _tsallis_log(x: Lanes, degree: Lanes) -> Lanes:
+    """Invert `_tsallis_exp`."""
     logarithm = log(x)
-    y = bend * logarithm
-    return logarithm * where(
-        abs(y) < 1e-3, 1 + y * (1 / 2 + y * (1 / 6 + y / 24)), (exp(y) - 1) / y
-    )
+    y = degree * logarithm
+    series = 1 + y * (1 / 2 + y * (1 / 6 + y / 24))
+    return logarithm * where(abs(y) < 1e-3, series, (exp(y) - 1) / y)
 
 
 @subroutine
-def _solve_steep(
-    tiles: np.ndarray,
+def _solve_above_two(
+    buffers: np.ndarray,
     positions: np.ndarray,
     count: int,
     side_by_side: bool,
     peak: Lanes,
-    bend: Lanes,
+    degree: Lanes,
     chosen: Mask,
 ) -> int:
     """Solve for the smallest nonzero probability, for alpha above 2. Return the entries in play.
 
     A threshold won't do: at alpha = 10, a probability of 0.01 belongs to a score within 1e-18 of
     it. But given the lowest score in the support and its probability `least`, every other is
-    `(bend * (x - lowest) + least ** bend) ** (1 / bend)`, which is convex in `least`.
+    `(degree * (x - lowest) + least ** degree) ** (1 / degree)`, which is convex in `least`.
     """
-    lowest, count = _lowest_in_support(tiles, positions, count, side_by_side, peak, bend, chosen)
-    root = 1.0 / bend
+    lowest, count = _lowest_in_support(
+        buffers, positions, count, side_by_side, peak, degree, chosen
+    )
+    root = 1.0 / degree
     least = repeat(1.0)
     while True:
-        floor, inverse = _power(least, bend), 1.0 / least
+        floor, inverse = _power(least, degree), 1.0 / least
         mass, slope = repeat(0.0), repeat(0.0)
         for start in range(0, count, WIDTH):
-            lead = load(tiles, (_SCORES, start)) - lowest
-            base = bend * lead + floor
+            lead = load(buffers, (_SCORES, start)) - lowest
+            base = degree * lead + floor
             p = where(lead > 0.0, _power(base, root), where(lead == 0.0, least, 0.0))
             s = where(lead > 0.0, floor / base * (p * inverse), where(lead == 0.0, 1.0, 0.0))
-            store(tiles, (_PROBABILITIES, start), p)
-            store(tiles, (_SLOPES, start), s)
+            store(buffers, (_PROBABILITIES, start), p)
+            store(buffers, (_SLOPES, start), s)
             mass += p
             slope += s
         step = (row_total(mass, side_by_side) - 1.0) / row_total(slope, side_by_side)
         moving = chosen & (step > _ROUNDING) & (step < least)
         if not any_of(moving):
-            _finish(tiles, count, step, chosen)
+            _finish(buffers, count, step, chosen)
             return count
         least = where(moving, least - step, least)
 
 
 @inline
 def _lowest_in_support(
-    tiles: np.ndarray,
+    buffers: np.ndarray,
     positions: np.ndarray,
     count: int,
     side_by_side: bool,
     peak: Lanes,
-    bend: Lanes,
+    degree: Lanes,
     chosen: Mask,
 ) -> tuple[Lanes, int]:
     """Bisect the undecided scores: a score is in if, as the cut-off, it leaves a mass below one."""
-    root = 1.0 / bend
+    root = 1.0 / degree
     lowest, low, high = peak, peak - root, peak
     while True:
         if not side_by_side:
-            store(tiles, (_SCORES, count), repeat(-np.inf))
+            store(buffers, (_SCORES, count), repeat(-np.inf))
         undecided = chosen & (low <= high)
         if not any_of(undecided):
             return lowest, count
         cut = low + 0.5 * (high - low)
         mass, below, above, met = repeat(0.0), repeat(-np.inf), repeat(np.inf), repeat(np.inf)
         for start in range(0, count, WIDTH):
-            x = load(tiles, (_SCORES, start))
-            mass += where(x > cut, _power(bend * (x - cut), root), 0.0)
+            x = load(buffers, (_SCORES, start))
+            mass += where(x > cut, _power(degree * (x - cut), root), 0.0)
             below = where(x < cut, maximum(x, below), below)
             above = where(x > cut, minimum(x, above), above)
             met = where(x >= cut, minimum(x, met), met)
@@ -250,7 +258,7 @@ def _lowest_in_support(
         high = where(undecided & fits, row_largest(below, side_by_side), high)
         low = where(undecided & ~fits, -row_largest(-above, side_by_side), low)
         if not side_by_side and count > WIDTH and not any_of(fits):
-            count = keep_above(largest(cut), 0.0, tiles[_SCORES], positions, count)
+            count = keep_above(largest(cut), 0.0, buffers[_SCORES], positions, count)
 
 
 @inline
@@ -259,12 +267,9 @@ def _power(base: Lanes, exponent: Lanes) -> Lanes:
 
 
 @inline
-def _finish(tiles: np.ndarray, count: int, step: Lanes, chosen: Mask) -> None:
+def _finish(buffers: np.ndarray, count: int, step: Lanes, chosen: Mask) -> None:
     """Take the last Newton step on the probabilities, where rounding can't swallow it."""
     for start in range(0, count, WIDTH):
-        p = load(tiles, (_PROBABILITIES, start)) - step * load(tiles, (_SLOPES, start))
-        store(
-            tiles,
-            (_RESULT, start),
-            where(chosen, maximum(p, 0.0), load(tiles, (_RESULT, start))),
-        )
+        p = load(buffers, (_PROBABILITIES, start)) - step * load(buffers, (_SLOPES, start))
+        earlier = load(buffers, (_RESULT, start))
+        store(buffers, (_RESULT, start), where(chosen, maximum(p, 0.0), earlier))

@@ -8,6 +8,7 @@ from pymc_simplex._compile.blocks import BLOCK, new_block, normalise, read_colum
 from pymc_simplex._compile.jit import kernel, nonallocating, subroutine
 from pymc_simplex._compile.lanes import WIDTH, lane_numbers, load, repeat, store, total, where
 from pymc_simplex._compile.linalg import Array
+from pymc_simplex._mixture.kernels.gaps import check_no_gaps
 from pymc_simplex._mixture.kernels.gaussian import (
     log_densities,
     unit_log_densities,
@@ -18,9 +19,9 @@ from pymc_simplex._mixture.kernels.gaussian_gradient import (
     add_moments,
     add_row_gradients,
     fill_cov_gradient,
-    fill_slope,
-    pulls_to_all,
-    pulls_to_one,
+    fill_multiplier,
+    sum_weighted_deviations,
+    weigh_deviations,
 )
 from pymc_simplex._mixture.kernels.mixing_weights import (
     add_log_weights,
@@ -33,7 +34,7 @@ from pymc_simplex._mixture.kernels.mixing_weights import (
 ROWS, TOTAL, D_X, D_W, D_MEAN, D_COV = range(6)
 # Whitening the data once, about one mean, loses digits of means that are further from it than this
 # many standard deviations.
-_WIDEST_SHARED_FRAME = 1e3
+_MOST_WHITENED_DISTANCE = 1e3
 
 type Results = tuple[Array, Array, Array, Array, Array, Array]
 
@@ -59,30 +60,34 @@ def new_results(x: Array, w: Array, mean: Array, cov: Array, scale: Array, wante
 
 
 @nonallocating
-def _choose_frame(mean: Array, on: np.ndarray, whiteners: Array, centres: Array) -> bool:
-    """Tell whether the rows can be whitened once for all components, and fill in their centres.
+def _fill_centres(mean: Array, on: np.ndarray, whiteners: Array, centres: Array) -> bool:
+    """Fill `centres` with the means that are on, and tell whether they are whitened.
 
-    The centres are the means that are on, whitened about the first of them if so.
+    With one covariance for all, the means and the rows can be whitened once, about the first mean.
     """
-    is_white = len(whiteners) == 1
-    for line in range(len(on) if is_white else 0):
-        for i in range(mean.shape[1]):
-            white = 0.0
-            for j in range(i + 1):
-                white += whiteners[0, i, j] * (mean[on[line], j] - mean[on[0], j])
-            centres[line, i] = white
-            is_white &= abs(white) < _WIDEST_SHARED_FRAME
-    for line in range(0 if is_white else len(on)):
+    if len(whiteners) == 1:
+        are_close = True
+        for line in range(len(on)):
+            for i in range(mean.shape[1]):
+                white = 0.0
+                for j in range(i + 1):
+                    white += whiteners[0, i, j] * (mean[on[line], j] - mean[on[0], j])
+                centres[line, i] = white
+                are_close &= abs(white) < _MOST_WHITENED_DISTANCE
+        if are_close:
+            return True
+    for line in range(len(on)):
         for i in range(mean.shape[1]):
             centres[line, i] = mean[on[line], i]
-    return is_white
+    return False
 
 
 @nonallocating
 def _scaled_total(log_sums: Array, scale: Array, start: int, count: int, scales: Array) -> float:
     """Fill `scales` for a block, with zeros past `count`, and return its scaled log-likelihood."""
-    for row in range(count if len(scale) > 1 else 0):
-        scales[0, row] = scale[np.uintp(start + row)]
+    if len(scale) > 1:
+        for row in range(count):
+            scales[0, row] = scale[np.uintp(start + row)]
     running = repeat(0.0)
     for at in range(0, count, WIDTH):
         given = load(scales, (0, at)) if len(scale) > 1 else repeat(scale[0])
@@ -116,7 +121,8 @@ def gaussian_mixture(
     results = new_results(x, w, mean, cov, scale, wanted)
     rows, log_likelihood, d_x, d_w, d_mean, d_cov = results
     n_rows, n_features = x.shape
-    wants_pulls = wanted & (1 << D_X | 1 << D_COV)
+    wants_scatter = wanted & (1 << D_X | 1 << D_COV)
+    wants_gradients = wants_scatter | wanted & (1 << D_W | 1 << D_MEAN)
 
     whiteners, log_peaks = np.zeros(cov.shape), np.zeros(len(cov))
     valid = on_simplex(w)
@@ -130,17 +136,17 @@ def gaussian_mixture(
         return results
 
     on = switched_on(w)
-    centres, pull_sums = np.zeros((len(on), n_features)), np.zeros((len(on), n_features))
-    is_white = _choose_frame(mean, on, whiteners, centres)
-    precisions, slopes, masses = np.zeros(cov.shape), np.zeros(cov.shape), np.zeros(len(cov))
+    centres, weighted_sums = np.zeros((len(on), n_features)), np.zeros((len(on), n_features))
+    is_white = _fill_centres(mean, on, whiteners, centres)
+    precisions, multipliers, masses = np.zeros(cov.shape), np.zeros(cov.shape), np.zeros(len(cov))
     for c in range(len(cov)):
-        fill_slope(whiteners[c], is_white, precisions[c], slopes[c])
+        fill_multiplier(whiteners[c], is_white, precisions[c], multipliers[c])
     offsets = np.zeros(len(on))
     for line in range(len(on)):
         log_weight = math.log(w[0, on[line]]) if len(w) == 1 else 0.0
         offsets[line] = log_peaks[on[line] % len(cov)] + log_weight
 
-    points, pulls, shares = new_block(n_features), new_block(n_features), new_block(len(on))
+    points, weighted, shares = new_block(n_features), new_block(n_features), new_block(len(on))
     log_sums, scales = new_block(1), new_block(1)
     for start in range(0, n_rows, BLOCK):
         count = min(BLOCK, n_rows - start)
@@ -157,11 +163,14 @@ def gaussian_mixture(
         if len(w) > 1:
             add_log_weights(w, on, start, count, shares, log_sums)
         normalise(shares, len(on), count, log_sums)
-        for row in range(count if len(rows) else 0):
-            rows[np.uintp(start + row)] = log_sums[0, row]
+        if len(rows):
+            for row in range(count):
+                rows[np.uintp(start + row)] = log_sums[0, row]
         log_likelihood[()] += _scaled_total(log_sums, scale, start, count, scales)
+        if not wants_gradients:
+            continue
 
-        for line in range(len(on) if wanted >> D_X else 0):
+        for line in range(len(on)):
             k, mass = on[line], _scale_shares(shares, line, scales, count)
             c = k % len(cov)
             masses[c] += mass
@@ -169,29 +178,30 @@ def gaussian_mixture(
                 d_w[0, k] += mass / w[0, k]
             else:
                 fill_weight_gradients(w, k, start, count, shares, line, d_w)
-            add_moments(shares, line, points, centres[line], count, pull_sums[line])
-            if not wants_pulls or (is_white and line < len(on) - 1):
+            add_moments(shares, line, points, centres[line], count, weighted_sums[line])
+            if not wants_scatter or (is_white and line < len(on) - 1):
                 continue
             if is_white:  # One scatter serves all the components. It is taken about the first.
-                pulls_to_all(shares, scales, points, centres, count, pulls)
+                sum_weighted_deviations(shares, scales, points, centres, count, weighted)
             else:
-                pulls_to_one(shares, line, points, centres[line], count, pulls)
+                weigh_deviations(shares, line, points, centres[line], count, weighted)
             for i in range(n_features):
                 centre = centres[0 if is_white else line][: i + 1]
-                add_moments(pulls, i, points, centre, count, d_cov[c, i])
+                add_moments(weighted, i, points, centre, count, d_cov[c, i])
             if len(d_x):
-                add_row_gradients(slopes[c], pulls, start, count, d_x)
+                add_row_gradients(multipliers[c], weighted, start, count, d_x)
 
-    for row in range(0 if math.isfinite(log_likelihood.item()) else n_rows):
-        for i in range(n_features):
-            if math.isnan(x[row, i]):
-                raise ValueError("the data gained missing values after compiling; compile again")
+    if not math.isfinite(log_likelihood.item()):
+        check_no_gaps(x)
     for line in range(len(on)):
         for i in range(n_features):
             for j in range(n_features):
-                d_mean[on[line], i] += slopes[on[line] % len(cov), i, j] * pull_sums[line, j]
+                d_mean[on[line], i] += (
+                    multipliers[on[line] % len(cov), i, j] * weighted_sums[line, j]
+                )
                 if is_white:  # Move the scatter from the first centre to this one.
-                    d_cov[0, i, j] -= pull_sums[line, i] * centres[line, j]
-    for c in range(len(cov) if wants_pulls else 0):
-        fill_cov_gradient(slopes[c], precisions[c], masses[c], d_cov[c], whiteners[c])
+                    d_cov[0, i, j] -= weighted_sums[line, i] * centres[line, j]
+    if wants_scatter:
+        for c in range(len(cov)):
+            fill_cov_gradient(multipliers[c], precisions[c], masses[c], d_cov[c], whiteners[c])
     return results

@@ -32,11 +32,12 @@ def log_sum(w: Array, on: np.ndarray, log_values: Array) -> tuple[Array, Array, 
         count = min(BLOCK, n_rows - start)
         for line in range(lines):
             read_line(values, line, start, count, terms, line)
-            weight = w[0, on[line]]
-            log_weight = math.log(weight)
-            for at in range(0, count if len(w) == 1 else 0, WIDTH):
-                term = load(terms, (line, at)) + log_weight if weight > 0 else repeat(-np.inf)
-                store(terms, (line, at), term)
+            if len(w) == 1:
+                weight = w[0, on[line]]
+                log_weight = math.log(weight)
+                for at in range(0, count, WIDTH):
+                    term = load(terms, (line, at)) + log_weight if weight > 0 else repeat(-np.inf)
+                    store(terms, (line, at), term)
         if len(w) > 1:
             add_log_weights(w, on, start, count, terms, spare)
         normalise(terms, lines, count, spare)

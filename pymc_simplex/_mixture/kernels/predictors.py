@@ -18,6 +18,9 @@ from pymc_simplex._compile.linalg import Array
 from pymc_simplex._compile.rows import as_rows
 from pymc_simplex._mixture.kernels.lines import read_line, write_line
 
+# The lines of the block `by_row`. The derivative is that of the log density in one predictor.
+_LOGP, _CHOSEN_UTILITY, _CHOICE, _COTANGENT, _DERIVATIVE = range(5)
+
 
 @subroutine
 def _check_shapes(data: Array, coefficients: Array, offsets: Array, choices: Array) -> None:
@@ -49,20 +52,21 @@ def _predictor(block: Array, at: int, slopes: Array, offsets: Array, k: int, c: 
 
 @nonallocating
 def _fill_probabilities(
-    block: Array, count: int, slopes: Array, offsets: Array, k: int, options: Array, spare: Array
+    block: Array, count: int, slopes: Array, offsets: Array, k: int, options: Array, by_row: Array
 ) -> None:
-    """Fill `options` with probabilities, and line 0 of `spare` with logps of those in line 2."""
+    """Fill `options` with probabilities, and `by_row` with the log of the chosen one's."""
     for at in range(0, count, WIDTH):
         chosen = repeat(-np.inf)
         for c in range(len(options)):
             utility = _predictor(block, at, slopes, offsets, k, c)
             store(options, (c, at), utility)
-            chosen = where(load(spare, (2, at)) == c, utility, chosen)
-        store(spare, (1, at), chosen)
-    normalise(options, len(options), count, spare)
+            chosen = where(load(by_row, (_CHOICE, at)) == c, utility, chosen)
+        store(by_row, (_CHOSEN_UTILITY, at), chosen)
+    normalise(options, len(options), count, by_row)  # This leaves the log sums in the first line.
     for at in range(0, count, WIDTH):
-        choice, logp = load(spare, (2, at)), load(spare, (1, at)) - load(spare, (0, at))
-        store(spare, (0, at), where(choice == choice, logp, 0.0))
+        choice = load(by_row, (_CHOICE, at))
+        logp = load(by_row, (_CHOSEN_UTILITY, at)) - load(by_row, (_LOGP, at))
+        store(by_row, (_LOGP, at), where(choice == choice, logp, 0.0))
 
 
 @kernel
@@ -72,23 +76,24 @@ def predictor_logps(data: Array, coefficients: Array, offsets: Array, choices: A
     slopes, shifts = as_rows(coefficients), as_rows(offsets)
     picks, (n_columns, n_terms, n_rows) = as_rows(choices), data.shape
     logps = np.empty((len(offsets), n_rows))
-    block, options, spare = new_block(n_columns * n_terms), new_block(n_columns), new_block(3)
+    block, options = new_block(n_columns * n_terms), new_block(n_columns)
+    by_row = new_block(_CHOICE + 1)
     for start in range(0, n_rows, BLOCK):
         count = min(BLOCK, n_rows - start)
         _read_block(data, start, count, block)
         if len(picks):
-            read_line(picks, 0, start, count, spare, 2)
+            read_line(picks, 0, start, count, by_row, _CHOICE)
         for k in range(len(offsets)):
             if len(picks):
-                _fill_probabilities(block, count, slopes, shifts, k, options, spare)
+                _fill_probabilities(block, count, slopes, shifts, k, options, by_row)
             else:
                 for at in range(0, count, WIDTH):
                     squares = repeat(0.0)
                     for c in range(n_columns):
                         residual = _predictor(block, at, slopes, shifts, k, c)
                         squares += residual * residual
-                    store(spare, (0, at), -0.5 * squares)
-            write_line(spare, 0, start, count, logps, k)
+                    store(by_row, (_LOGP, at), -0.5 * squares)
+            write_line(by_row, _LOGP, start, count, logps, k)
     return logps
 
 
@@ -103,31 +108,34 @@ def predictor_gradients(
     if scales.shape != (len(offsets), n_rows):
         raise ValueError("the cotangents must have the shape of the log densities")
     d_coefficients, d_offsets = np.zeros(coefficients.shape), np.zeros(offsets.shape)
-    block, options, spare = new_block(n_columns * n_terms), new_block(n_columns), new_block(4)
+    block, options = new_block(n_columns * n_terms), new_block(n_columns)
+    by_row = new_block(_DERIVATIVE + 1)
     for start in range(0, n_rows, BLOCK):
         count = min(BLOCK, n_rows - start)
         _read_block(data, start, count, block)
         if len(picks):
-            read_line(picks, 0, start, count, spare, 2)
+            read_line(picks, 0, start, count, by_row, _CHOICE)
         for k in range(len(offsets)):
-            read_line(scales, k, start, count, spare, 3)
+            read_line(scales, k, start, count, by_row, _COTANGENT)
             if len(picks):
-                _fill_probabilities(block, count, slopes, shifts, k, options, spare)
+                _fill_probabilities(block, count, slopes, shifts, k, options, by_row)
             for c in range(n_columns):
                 running = repeat(0.0)
-                for at in range(0, count, WIDTH):  # The derivative in each row's predictor.
+                for at in range(0, count, WIDTH):
                     if len(picks):
-                        choice = load(spare, (2, at))
-                        slope = where(choice == c, 1.0, 0.0) - load(options, (c, at))
-                        slope = where(choice == choice, slope, 0.0) * load(spare, (3, at))
+                        choice = load(by_row, (_CHOICE, at))
+                        derivative = where(choice == c, 1.0, 0.0) - load(options, (c, at))
+                        derivative = where(choice == choice, derivative, 0.0)
                     else:
-                        slope = -load(spare, (3, at)) * _predictor(block, at, slopes, shifts, k, c)
-                    store(spare, (0, at), slope)
-                    running += slope
+                        derivative = -_predictor(block, at, slopes, shifts, k, c)
+                    derivative *= load(by_row, (_COTANGENT, at))
+                    store(by_row, (_DERIVATIVE, at), derivative)
+                    running += derivative
                 d_offsets[k, c] += total(running)
                 for p in range(n_terms):
                     running = repeat(0.0)
                     for at in range(0, count, WIDTH):
-                        running += load(spare, (0, at)) * load(block, (c * n_terms + p, at))
+                        term = load(block, (c * n_terms + p, at))
+                        running += load(by_row, (_DERIVATIVE, at)) * term
                     d_coefficients[k, c, p] += total(running)
     return d_coefficients, d_offsets

@@ -61,7 +61,8 @@ class Chain:
         self.jumps.begin_draw(x, point)
 
         is_exploring, transitions, evaluations = self._draw < self.jumps.exploring_draws, [], 0
-        for i in range(1 if is_exploring else self._settings.rounds or self._effort.rounds):
+        rounds = 1 if is_exploring else self._settings.rounds or self._effort.rounds
+        for i in range(rounds):
             evaluations += self.jumps.attempt(x)
             transitions.append(self.nuts.move(x, tune and i == 0))
         if tune and not is_exploring:

@@ -8,8 +8,8 @@ _WINDOW = 100
 _MOST_ROUNDS = 32
 # In evaluations of one component at one observation: about ten milliseconds a draw.
 _MOST_WORK = 3e6
-# The autocorrelation time of the count that leaves an ESS of over 400 in 4,000 draws with room to
-# spare, since a short window underestimates it.
+# The autocorrelation time of the count to aim for. An ESS of 400 in 4,000 draws would allow 10, but
+# a short window underestimates it.
 _COUNT_TIME = 2.5
 # Variance times autocorrelation time, for an error of 0.017 in a chain's probability that a
 # component is on. Independent draws have up to 0.25.

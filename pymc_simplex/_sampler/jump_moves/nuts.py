@@ -9,7 +9,8 @@ from pymc_simplex._sampler.jump_moves.kernels.trajectory import Transition, tran
 from pymc_simplex._sampler.jump_moves.target import Target
 
 _ANCHOR_SCALE = 0.5
-# A component with fewer observations than this may drift through its prior without ever turning.
+# A component with fewer observations than this has no say in when a trajectory ends, since it may
+# drift through its prior for a very long time without a U-turn.
 _FEWEST_WATCHED = 3.0
 _EARLY_DRAWS, _EARLY_DEPTH = 100, 6
 
@@ -61,7 +62,7 @@ class FixedCountNuts:
         watched[self._positions[on & (rough < min(_FEWEST_WATCHED / n, rough.max()))]] = 0
 
         dynamics = Dynamics(self._target.gradient.address, scales, anchors, _ANCHOR_SCALE, n, x)
-        # A step of one size could keep time with the oscillations, and miss the turn.
+        # With a fixed step size, a trajectory could be periodic and so miss its U-turn.
         step_size, changes = self.step_size * rng.uniform(0.8, 1.2), np.zeros((2, len(x)))
         is_early = tune and self._tuned_draws < _EARLY_DRAWS
         depth = min(self._max_depth, _EARLY_DEPTH) if is_early else self._max_depth
@@ -81,8 +82,9 @@ class FixedCountNuts:
         step_size = self.step_size * math.exp(2 * rate * (acceptance - self._target_accept))
         self.step_size = min(step_size, 2.0)
 
-        moved, pulled = changes
-        ratios = np.divide(pulled * scales**4, moved, out=np.ones_like(moved), where=moved > 0)
+        in_position, in_gradient = changes
+        ratios = np.ones_like(scales)
+        np.divide(in_gradient * scales**4, in_position, out=ratios, where=in_position > 0)
         steps = rate * np.log(np.clip(ratios, 1e-2, 1e2)) / 2  # curvature over assumed precision
         self._precisions *= np.exp(steps)
         self._observations = max(self._observations * math.exp(weights @ steps[: len(weights)]), 1)

@@ -43,11 +43,11 @@ class ProposalLearner:
             return
         on = np.flatnonzero(weights)
         k = on[rng.integers(len(on))]
-        widths = self._climb(x.copy(), k)
+        widths = self._newton_step(x.copy(), k)
         self._noise *= (widths * math.sqrt(weights[k]) / self._noise) ** (0.3 * weights[k])
         self._seen = _remember(self._seen, [x[self._positions[k]], widths], rng.random())
         if len(on) > 1:
-            # The winners of a race of exponential clocks are drawn in proportion to their weights.
+            # This draws two components without replacement, in proportion to their weights.
             pair = on[np.argsort(rng.exponential(size=len(on)) / weights[on])[:2]]
             light, heavy = pair[np.argsort(weights[pair])]
             self._learn_pair(x, light, heavy, rng)
@@ -58,16 +58,16 @@ class ProposalLearner:
         row, merged = self._positions[heavy], x.copy()
         merged[heavy], merged[light] = x[light] + x[heavy], 0
         merged[row] = mean = x[row] + share * gap[:, 0]
-        self._climb(merged, heavy)
-        widths = self._climb(merged, heavy)
-        # A second component has to gain about this much to pay for its parameters.
-        price = np.sum(1 + np.log(np.maximum(self._spread / widths, 1)))
-        if self._target.logp(x)[1] - self._target.logp(merged)[1] < price + 15:
+        self._newton_step(merged, heavy)
+        widths = self._newton_step(merged, heavy)
+        # A second component must raise the log likelihood by about this much to be probable.
+        penalty = np.sum(1 + np.log(np.maximum(self._spread / widths, 1)))
+        if self._target.logp(x)[1] - self._target.logp(merged)[1] < penalty + 15:
             place, entry = rng.random(), [merged[row], widths, merged[row] - mean, gap[:, 0]]
             self._pairs = _remember(self._pairs, entry, place)
             self._pair_logits = _remember(self._pair_logits, math.log(x[light] / x[heavy]), place)
 
-    def _climb(self, x: np.ndarray, k: int) -> np.ndarray:
+    def _newton_step(self, x: np.ndarray, k: int) -> np.ndarray:
         """Take a Newton step in each parameter of component k, and return its posterior widths."""
         widths = np.minimum(self._noise / math.sqrt(x[k]), self._spread)
 
@@ -121,7 +121,7 @@ class ProposalLearner:
 
 
 def _remember(memory: np.ndarray, entry: object, place: float) -> np.ndarray:
-    """Add an entry, in the stead of an old one at a `place` in [0, 1) once the memory is full."""
+    """Add an entry, replacing the old one at a `place` in [0, 1) once the memory is full."""
     if len(memory) < _MEMORY:
         return np.concatenate([memory, np.asarray(entry)[None]])
     memory[int(place * _MEMORY)] = entry

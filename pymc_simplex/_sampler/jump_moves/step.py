@@ -11,8 +11,8 @@ from pymc.util import RandomGenerator
 from pytensor.tensor import TensorVariable
 
 from pymc_simplex._sampler.interrupts import defer_interrupts
-from pymc_simplex._sampler.jump_moves.components import target_and_components
 from pymc_simplex._sampler.jump_moves.jumps import ACCEPTANCES, Jumps, acceptance_rates
+from pymc_simplex._sampler.jump_moves.own_parameters import target_and_components
 from pymc_simplex._weights import is_sparse_weights
 
 

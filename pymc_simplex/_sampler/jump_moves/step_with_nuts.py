@@ -12,8 +12,8 @@ from pytensor.tensor import TensorVariable
 
 from pymc_simplex._sampler.interrupts import defer_interrupts
 from pymc_simplex._sampler.jump_moves.chain import Block, Chain, Settings
-from pymc_simplex._sampler.jump_moves.components import target_and_components
 from pymc_simplex._sampler.jump_moves.jumps import ACCEPTANCES, acceptance_rates
+from pymc_simplex._sampler.jump_moves.own_parameters import target_and_components
 from pymc_simplex._sampler.jump_moves.step import can_jump
 
 _NUTS_STATS = {

@@ -115,7 +115,7 @@ def _merge_blocks(
 
 
 @kernel
-def descend(
+def improve_partition(
     labels: np.ndarray, assignments: np.ndarray, overlaps: np.ndarray, f: np.ndarray
 ) -> None:
     """Improve `labels` in place until no move of one row and no merger of two blocks helps.

@@ -110,8 +110,8 @@ def evaluate(dynamics: Dynamics, phase: Phase) -> None:
             common += 1 + x[k] * gradient[k]
     for k in range(len(anchors)):
         if scales[k] > 0:
-            pull = (anchors[k] - position[k]) / anchor_scale**2
-            gradient[k] = 1 + x[k] * (gradient[k] - common) + pull
+            from_anchor = (anchors[k] - position[k]) / anchor_scale**2
+            gradient[k] = 1 + x[k] * (gradient[k] - common) + from_anchor
     log_density[0] = logp
 
 

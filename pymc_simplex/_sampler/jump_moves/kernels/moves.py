@@ -26,7 +26,7 @@ from pymc_simplex._sampler.jump_moves.kernels.normals import (
 MOVES = ("birth", "death", "split", "merge", "swap", "transfer", "resplit")
 BIRTH, DEATH, SPLIT, MERGE, SWAP, TRANSFER, RESPLIT = range(len(MOVES))
 # A move and its reverse must be equally likely. Those that change the count are tried most.
-_REPERTOIRE = (*[BIRTH, DEATH, SPLIT, MERGE] * 4, SWAP, TRANSFER, RESPLIT)
+_EQUALLY_LIKELY_MOVES = (*[BIRTH, DEATH, SPLIT, MERGE] * 4, SWAP, TRANSFER, RESPLIT)
 
 
 class State(NamedTuple):
@@ -335,7 +335,7 @@ def jump(
     state = State(np.empty(len(positions)), np.empty(positions.shape))
     candidate, current = x.copy(), call(logp, x)[0]
     for _ in range(attempts):
-        move = _REPERTOIRE[pick(len(_REPERTOIRE), rng)]
+        move = _EQUALLY_LIKELY_MOVES[pick(len(_EQUALLY_LIKELY_MOVES), rng)]
         _read(x, positions, state)
         log_ratio = _propose(move, state, proposals, rng)
         # The reverse move passes through the same forbidden counts, so the ratios multiply.

@@ -1,6 +1,6 @@
 """Rows of any length, laid out so that one piece of code can work on them in `Lanes`.
 
-A tile is a flat array that is read WIDTH entries at a time. It holds either WIDTH short rows side
+A buffer is a flat array that is read WIDTH entries at a time. It holds either WIDTH short rows side
 by side, one in each lane, or the entries that matter of one long row, spread over all the lanes.
 """
 
@@ -23,16 +23,16 @@ _LONGEST_SHORT_ROW = 64
 
 
 @inline
-def new_tiles(number: int, n_rows: int, length: int) -> tuple[bool, np.ndarray, np.ndarray]:
-    """Decide whether rows go side by side, and allocate tiles and a long row's positions."""
+def new_buffers(number: int, n_rows: int, length: int) -> tuple[bool, np.ndarray, np.ndarray]:
+    """Decide whether rows go side by side, and allocate buffers and a long row's positions."""
     side_by_side = length <= min(_LONGEST_SHORT_ROW, 4 * n_rows)
-    tiles = np.empty((number, max(length, 1) * WIDTH if side_by_side else length + WIDTH))
-    return side_by_side, tiles, np.empty(length, np.intp)
+    buffers = np.empty((number, max(length, 1) * WIDTH if side_by_side else length + WIDTH))
+    return side_by_side, buffers, np.empty(length, np.intp)
 
 
 @inline
 def row_values(column: np.ndarray, first: int, side_by_side: bool, spare: np.ndarray) -> Lanes:
-    """Give each lane the value that a column has for its row, overwriting a spare tile."""
+    """Give each lane the value that a column has for its row, overwriting a spare buffer."""
     if not side_by_side:
         return repeat(column[first, 0])
     gather_short(column, first, spare)
@@ -41,38 +41,38 @@ def row_values(column: np.ndarray, first: int, side_by_side: bool, spare: np.nda
 
 @inline
 def row_total(x: Lanes, side_by_side: bool) -> Lanes:
-    """Finish a sum over a tile, so that each lane has the sum of its row."""
+    """Finish a sum over a buffer, so that each lane has the sum of its row."""
     return x if side_by_side else repeat(total(x))
 
 
 @inline
 def row_largest(x: Lanes, side_by_side: bool) -> Lanes:
-    """Finish a maximum over a tile, so that each lane has the maximum of its row."""
+    """Finish a maximum over a buffer, so that each lane has the maximum of its row."""
     return x if side_by_side else repeat(largest(x))
 
 
 @inline
-def gather_short(rows: np.ndarray, first: int, tile: np.ndarray) -> None:
+def gather_short(rows: np.ndarray, first: int, buffer: np.ndarray) -> None:
     """Lay the WIDTH rows from `first` on side by side, repeating the last if they run out."""
     for k in range(rows.shape[1]):
         for lane in range(WIDTH):
-            tile[np.uintp(k * WIDTH + lane)] = rows[np.uintp(min(first + lane, len(rows) - 1)), k]
+            buffer[np.uintp(k * WIDTH + lane)] = rows[np.uintp(min(first + lane, len(rows) - 1)), k]
 
 
 @inline
-def scatter_short(tile: np.ndarray, first: int, rows: np.ndarray) -> None:
+def scatter_short(buffer: np.ndarray, first: int, rows: np.ndarray) -> None:
     """Undo `gather_short`."""
     for k in range(rows.shape[1]):
         for lane in range(min(WIDTH, len(rows) - first)):
-            rows[np.uintp(first + lane), k] = tile[np.uintp(k * WIDTH + lane)]
+            rows[np.uintp(first + lane), k] = buffer[np.uintp(k * WIDTH + lane)]
 
 
 @inline
-def lane_peaks(tile: np.ndarray, size: int) -> Lanes:
+def lane_peaks(buffer: np.ndarray, size: int) -> Lanes:
     """Return the maximum in each lane of the first `size` entries, or infinity if one is NaN."""
     peaks = repeat(-np.inf)
     for start in range(0, size, WIDTH):
-        x = load(tile, start)
+        x = load(buffer, start)
         peaks = where(x != x, np.inf, maximum(x, peaks))
     return peaks
 
@@ -89,7 +89,7 @@ def row_peak(row: np.ndarray) -> float:
 
 @subroutine
 def gather_above(
-    row: np.ndarray, origin: float, margin: float, tile: np.ndarray, positions: np.ndarray
+    row: np.ndarray, origin: float, margin: float, buffer: np.ndarray, positions: np.ndarray
 ) -> int:
     """Copy the entries that exceed `origin` by more than `margin`, and return how many did."""
     count = 0
@@ -98,27 +98,27 @@ def gather_above(
         if stop - start < WIDTH or any_of(load(row, start) - origin > margin):
             for k in range(start, stop):
                 x = row[np.uintp(k)]
-                tile[np.uintp(count)], positions[np.uintp(count)] = x, k
+                buffer[np.uintp(count)], positions[np.uintp(count)] = x, k
                 count += x - origin > margin
     return count
 
 
 @subroutine
 def keep_above(
-    origin: float, margin: float, tile: np.ndarray, positions: np.ndarray, count: int
+    origin: float, margin: float, buffer: np.ndarray, positions: np.ndarray, count: int
 ) -> int:
     """Narrow down what `gather_above` copied, and return how many entries are left."""
     kept = 0
     for i in range(count):
-        x = tile[i]
-        tile[np.uintp(kept)], positions[np.uintp(kept)] = x, positions[i]
+        x = buffer[i]
+        buffer[np.uintp(kept)], positions[np.uintp(kept)] = x, positions[i]
         kept += x - origin > margin
     return kept
 
 
 @inline
-def scatter_long(tile: np.ndarray, positions: np.ndarray, count: int, row: np.ndarray) -> None:
+def scatter_long(buffer: np.ndarray, positions: np.ndarray, count: int, row: np.ndarray) -> None:
     """Undo `gather_above`, with zeros for the entries that it left out."""
     row.fill(0.0)
     for i in range(count):
-        row[np.uintp(positions[i])] = tile[i]
+        row[np.uintp(positions[i])] = buffer[i]

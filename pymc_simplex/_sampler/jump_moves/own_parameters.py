@@ -1,4 +1,4 @@
-"""Finds each component's parameters by asking the log probability, whatever their layout."""
+"""Finds each component's parameters, whatever their layout, by changing one at a time."""
 
 from collections.abc import Collection
 from typing import Any
@@ -38,7 +38,7 @@ def target_and_components(
 def _find_components(target: Target, x: np.ndarray) -> np.ndarray:
     """Return the positions in the target's vector of each component's parameters, one row each.
 
-    A parameter belongs to a component if the likelihood feels it only when that component has
+    A parameter belongs to a component if it changes the likelihood only when that component has
     weight. A wrong answer could slow the sampler, but not change the distribution of its draws.
     """
     size, x = target.size, x.copy()
@@ -59,7 +59,7 @@ def _find_components(target: Target, x: np.ndarray) -> np.ndarray:
         owners = (k for k in range(size) if likelihood(alone[k], position) != before_alone[k])
         owner = next(owners, None)
         if owner is None and likelihood(everyone, position) != before_everyone:
-            # A parameter that tilts the weights is felt only beside other components.
+            # A parameter that multiplies a weight has no effect while its component is alone.
             tests = enumerate(before_without)
             owners = (k for k, before in tests if likelihood(~alone[k], position) == before)
             owner = next(owners, None)
