@@ -8,10 +8,18 @@ import math
 
 import numpy as np
 
+from pymc_simplex._compile.elementary import exp
 from pymc_simplex._compile.jit import inline, kernel, nonallocating
-from pymc_simplex._compile.lanes import load, total
+from pymc_simplex._compile.lanes import WIDTH, lane_numbers, largest, load, total, where
 from pymc_simplex._perturbed.kernels.gauss_rule import RULE, WEIGHTS
+from pymc_simplex._perturbed.kernels.noise_logs import ABOVE, log_tail_of
 from pymc_simplex._perturbed.kernels.noise_table import ORDER
+from pymc_simplex._perturbed.kernels.noises import NORMAL
+from pymc_simplex._perturbed.kernels.normal_inverse import (
+    differentiate_in_scales,
+    measure_evenly,
+    new_readings,
+)
 from pymc_simplex._perturbed.kernels.race import Results, differentiate, lines_to_keep
 from pymc_simplex._perturbed.kernels.race_readings import (
     HAZARD,
@@ -41,10 +49,15 @@ def _log_probability(work: Work, j: int) -> float:
 
 
 @nonallocating
-def _solve(
-    work: Work, count: int, accepted: int, still: int, coupling: np.ndarray, change: np.ndarray
-) -> None:
-    """Turn a change in the log-probabilities into the change in the scores that makes it."""
+def _measure(
+    work: Work, count: int, target: np.ndarray, readings: np.ndarray, coupling: np.ndarray
+) -> tuple[int, int]:
+    """Write the masses and their coupling. Count the even blocks of nodes, or else the panels."""
+    if work.family == NORMAL:
+        blocks = measure_evenly(work.entrants, count, target, readings, coupling)
+        if blocks:
+            return blocks, 0
+    accepted = search(work, count, range(count), True)
     for i in range(count):
         for j in range(count):
             coupling[i, j] = 0.0
@@ -55,6 +68,12 @@ def _solve(
             density *= 1 / work.entrants[i, MASS]
             for j in range(count):
                 coupling[i, j] += total(density * load(work.readings, (line + j, HAZARD)))
+    return 0, accepted
+
+
+@nonallocating
+def _solve(coupling: np.ndarray, count: int, still: int, change: np.ndarray) -> None:
+    """Turn a change in the log-probabilities into the change in the scores that makes it."""
     for k in range(count):
         if k == still:
             continue
@@ -78,47 +97,69 @@ def _solve(
             change[k] /= coupling[k, k]
 
 
+@inline
+def _rough_quantile(work: Work, j: int, log_p: float) -> float:
+    """Return a value that entrant j's standardised noise exceeds with about half this probability.
+
+    With these values lined up, every entrant can win, and about as often as it should.
+    """
+    if work.family == NORMAL:
+        return 1.2 * math.sqrt(-2 * log_p)
+    centre, width = work.marks[work.noise_of[j], 0, 0], work.outline[work.noise_of[j], NOISE_WIDTH]
+    low, spacing, level = -30.0, 60.0, max(log_p - math.log(2), -25.0)
+    for _ in range(3):
+        spacing /= WIDTH
+        u = low + spacing * lane_numbers()
+        z = centre + 0.5 * width * (exp(u) - exp(-u))
+        low = largest(where(log_tail_of(work, j, z, ABOVE) > level, u, low))
+    return centre + width * math.sinh(low)
+
+
 @nonallocating
 def _find_scores(
     work: Work,
     count: int,
     leader: int,
     target: np.ndarray,
+    readings: np.ndarray,
     coupling: np.ndarray,
     step: np.ndarray,
     start: np.ndarray,
 ) -> bool:
     """Move the entrants until their log-probabilities are `target`, and tell whether they are."""
     entrants = work.entrants
-    # With a point of each noise's support lined up, every entrant can win.
     for j in range(count):
-        entrants[j, X] = -entrants[j, SCALE] * work.marks[work.noise_of[j], 0, 0]
-    least, length = np.inf, 1.0
+        entrants[j, X] = -entrants[j, SCALE] * _rough_quantile(work, j, target[j])
+    least, length, largest_change = np.inf, 1.0, np.inf
     for _ in range(_MOST_TRIALS):
-        accepted = search(work, count, range(count), True)
-        misfit, mean, lead = 0.0, 0.0, target[leader] - _log_probability(work, leader)
+        _measure(work, count, target, readings, coupling)
+        misfit, lead = 0.0, target[leader] - _log_probability(work, leader)
         for j in range(count):
             misfit += (target[j] - _log_probability(work, j) - lead) ** 2
         if misfit < least:
-            least, length = misfit, 1.0
+            # After a shortened step, an entrant that is far off must not hold the others back.
+            least, length, largest_change, mean = misfit, 1.0, 2 * length * largest_change, 0.0
+            largest_change = min(largest_change, math.sqrt(misfit))
             for j in range(count):
-                step[j] = target[j] - _log_probability(work, j)
+                change = target[j] - _log_probability(work, j) - lead
+                step[j] = max(-largest_change, min(change, largest_change))
                 mean += step[j] * math.exp(_log_probability(work, j))
             for j in range(count):
                 step[j], start[j] = step[j] - mean, entrants[j, X]
-            _solve(work, count, accepted, leader, coupling, step)
+            _solve(coupling, count, leader, step)
         elif least == np.inf:
             return False
         else:
             length /= 2
         is_tiny = True
         for j in range(count):
+            width = entrants[j, SCALE] * work.outline[work.noise_of[j], NOISE_WIDTH]
+            is_tiny &= abs(step[j]) < 1e-12 * width
+        if is_tiny:  # Even such a step might take an entrant past the point where it can win.
+            return True
+        for j in range(count):
             entrants[j, X] = start[j] + length * step[j]
-            is_tiny &= (
-                abs(step[j])
-                < 1e-12 * entrants[j, SCALE] * work.outline[work.noise_of[j], NOISE_WIDTH]
-            )
-        if least < _NEARLY**2 or is_tiny:
+        if least < _NEARLY**2:
             return True
     return False
 
@@ -155,14 +196,16 @@ def inverse_race(
     work = new_work(settings[0], outline, marks, table, options, lines_to_keep(options))
     entrants, column_of = work.entrants, work.column_of
     target, step, start = np.empty(options), np.empty(options), np.empty(options)
-    coupling = np.empty((options, options))
+    readings, coupling = new_readings(options), np.empty((options, options))
     for row in range(rows):
         count, leader, mass = enter_row(work, log_p, scale, which, row), 0, 0.0
         for j in range(count):
             leader, mass = j if entrants[j, X] == 0 else leader, mass + math.exp(entrants[j, X])
         for j in range(count):
             target[j] = entrants[j, X] - math.log(mass)
-        if count < 1 or not _find_scores(work, count, leader, target, coupling, step, start):
+        if count < 1 or not _find_scores(
+            work, count, leader, target, readings, coupling, step, start
+        ):
             x[row, :] = log_p_gradient[row, :] = scale_gradient[row, :] = np.nan
             continue
         mean = mean_cotangent = 0.0
@@ -174,15 +217,16 @@ def inverse_race(
         if cotangent.size == 0:
             continue
         # The Jacobian of the probabilities is symmetric, so the same solve serves its transpose.
-        accepted, whole = search(work, count, range(count), True), 0.0
+        (blocks, accepted), whole = _measure(work, count, target, readings, coupling), 0.0
         for j in range(count):
             step[j] = (cotangent[row, column_of[j]] - mean_cotangent) * math.exp(-target[j])
-        _solve(work, count, accepted, leader, coupling, step)
+        _solve(coupling, count, leader, step)
         for j in range(count):
             whole += step[j] * math.exp(target[j])
         for j in range(count):
             log_p_gradient[row, column_of[j]] = gradient = (step[j] - whole) * math.exp(target[j])
             entrants[j, WEIGHT] = -gradient / entrants[j, MASS]
+        differentiate_in_scales(entrants, count, readings, blocks)
         differentiate(work, count, range(count), accepted, table_gradient)
         for j in range(count):
             scale_gradient[row, column_of[j]] = entrants[j, SCALE_GRADIENT]
