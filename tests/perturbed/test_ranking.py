@@ -138,20 +138,21 @@ def test_gradients(name, order, top):
 
 
 @pytest.mark.parametrize(
-    ("options", "places"), [(2, 2), (6, 6), (25, 25), (9, 1), (60, 1), (20, 3)]
+    ("options", "places"), [(2, 2), (6, 6), (25, 25), (120, 120), (9, 1), (60, 1), (20, 3)]
 )
-def test_many_normal_rows_equal_the_same_rows_alone(options, places):
-    """Many rows share an even grid, and one alone gets the adaptive rule."""
+def test_the_two_rules_for_normal_noise_agree(options, places):
+    """The top of an order gets an even grid, and its mirror image gets the adaptive rule."""
     rng = np.random.default_rng(6)
     x = rng.normal(size=(40, options)) * np.geomspace(0.1, 8, 40)[:, None]
     x[::3, 2:3], scale = -INF, rng.uniform(0.8, 1.2, options)
     orders = np.argsort(-x * rng.choice([1, 0.01], (40, 1)) - rng.normal(size=x.shape))[:, :places]
     orders[np.take_along_axis(x, orders, 1) == -INF] = -1
     log_p, in_x, in_scale = logp("normal", x, orders, scale=scale)
-    alone = [logp("normal", row, order, scale=scale) for row, order in zip(x, orders, strict=True)]
-    assert_allclose(log_p, [row[0][0] for row in alone], atol=5e-9, rtol=0)
-    assert_allclose(in_x, [row[1][0] for row in alone], atol=1e-6)
-    assert_allclose(in_scale, sum(row[2] for row in alone), atol=1e-5)
+    mirrored = [np.r_[order[order >= 0][::-1], order[order < 0]] for order in orders]
+    expected = logp("normal", np.where(x == -INF, x, -x), mirrored, 0, scale)
+    assert_allclose(log_p, expected[0], atol=5e-9, rtol=0)
+    assert_allclose(in_x, -expected[1], atol=1e-6)
+    assert_allclose(in_scale, expected[2], atol=1e-5)
 
 
 def test_gradient_in_the_shape_of_the_noise():
