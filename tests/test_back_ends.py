@@ -57,6 +57,17 @@ def gaussian_mixture(data):
     return build, likelihood
 
 
+def two_classes(densities, t):
+    """The likelihood if the cells in each row of `densities(t)` or `densities(0)` share a class."""
+    return np.prod(0.4 * densities(t).prod(1) + 0.6 * densities(0).prod(1))
+
+
+def add_table(w):
+    table = {"colour": list("rrrrrbbg"), "smokes": Y[:, 0] > 0}
+    components = ps.TableComponents("TableComponents", table, shape=1)
+    ps.SparseMixture("TableComponents data", w, components, observed=table)
+
+
 # How a standard normal `theta` meets the data, and that likelihood in closed form.
 LIKELIHOODS = {
     "sparsemax": (
@@ -109,8 +120,26 @@ LIKELIHOODS = {
         ),
         lambda t: stats.poisson.pmf(COUNTS, np.exp(t)).prod(),
     ),
+    "SparseMixture, groups=": (
+        lambda name, theta: ps.SparseMixture(
+            name, [0.4, 0.6], pm.Normal.dist(pair(theta)), observed=Y[:, 0], groups=[0, 1] * 4
+        ),
+        lambda t: two_classes(lambda mean: stats.norm.pdf(Y[:, 0].reshape(4, 2).T, mean), t),
+    ),
+    "Independent": (
+        lambda name, theta: ps.SparseMixture(
+            name,
+            [0.4, 0.6],
+            ps.Independent.dist(pm.Bernoulli.dist(logit_p=pair(theta)[:, None], shape=(2, 2))),
+            observed=1 * (Y > 0),
+        ),
+        lambda t: two_classes(lambda logit: special.expit(logit * np.sign(Y)), t),
+    ),
 }
-FEATURES = [*LIKELIHOODS, "ProbitCovariance", "SparseWeights", "GaussianComponents"]
+FEATURES = [
+    *LIKELIHOODS,
+    *("ProbitCovariance", "SparseWeights", "GaussianComponents", "TableComponents"),
+]
 MODES = {"Numba": "NUMBA", "C": "CVM", "JAX": "JAX", "JAX for accelerators": "JAX, gpu"}
 SAMPLERS = {"PyMC's NUTS": "pymc", "nutpie": "nutpie", "NumPyro": "numpyro"}
 COUNT_PRIOR = np.array([0.2, 0.3, 0.5])
@@ -129,8 +158,19 @@ def whole_model():
 
 
 @cache
-def point():
-    start = whole_model().initial_point()
+def table_model():
+    """Apart from the rest, because PyTensor cannot cache a graph that calls back to Python."""
+    with pm.Model() as model:
+        add_table([1])
+    return model
+
+
+def model_with(feature):
+    return table_model() if feature == "TableComponents" else whole_model()
+
+
+def point(model):
+    start = model.initial_point()
     # The entries differ, since a gradient at a tie depends on how the tie is broken.
     return {
         name: value + 0.3 + 0.01 * np.arange(value.size).reshape(value.shape)
@@ -139,11 +179,10 @@ def point():
 
 
 @cache
-def values_and_gradients(mode):
-    model, outputs = whole_model(), {}
-    variables = [*model.basic_RVs, *model.potentials]
+def values_and_gradients(model, mode):
+    variables, outputs = [*model.basic_RVs, *model.potentials], {}
     terms = dict(zip(variables, model.logp(variables, sum=False), strict=True))
-    for feature in FEATURES:
+    for feature in (each for each in FEATURES if model_with(each) is model):
         own = [variable for variable in variables if variable.name.startswith(feature)]
         own = [v for v in own if not v.name.startswith(f"{feature},")]
         logp = rewrite_pregrad(sum(terms[variable].sum() for variable in own))
@@ -152,11 +191,11 @@ def values_and_gradients(mode):
     mode, _, device = mode.partition(", ")
     with mock.patch("jax.default_backend", return_value=device or "cpu"):
         function = model.compile_fn(list(outputs.values()), inputs=model.value_vars, mode=mode)
-    return dict(zip(outputs, function(point()), strict=True))
+    return dict(zip(outputs, function(point(model)), strict=True))
 
 
 @cache
-def posterior(sampler):
+def sample(model, sampler):
     return pm.sample(
         500,
         tune=400,
@@ -166,43 +205,55 @@ def posterior(sampler):
         random_seed=1,
         quiet=True,
         compute_convergence_checks=False,
-        model=whole_model(),
+        model=model,
     ).posterior
 
 
+@cache
+def compiled_table_draws():
+    with pm.Model():
+        add_table(ps.SparseWeights("w", shape=1))
+        options = {"random_seed": 1, "quiet": True, "compute_convergence_checks": False}
+        idata = pm.sample(2000, chains=2, cores=1, step=ps.TableSplitMerge(), **options)
+    return idata.posterior["TableComponents_probability"].values[..., 0, 0]
+
+
 def check_values(feature, mode):
+    def computed(mode):
+        return values_and_gradients(model_with(feature), mode)[feature]
+
     if feature in LIKELIHOODS:
         grid = 0.3 + np.array([-1e-5, 0, 1e-5])
         low, logp, high = stats.norm.logpdf(grid) + np.log([*map(LIKELIHOODS[feature][1], grid)])
-        np.testing.assert_allclose(
-            values_and_gradients(mode)[feature], [logp, (high - low) / 2e-5], 1e-7
-        )
+        np.testing.assert_allclose(computed(mode), [logp, (high - low) / 2e-5], 1e-7)
     other = "CVM" if mode == "NUMBA" else "NUMBA"
-    np.testing.assert_allclose(
-        *(values_and_gradients(m)[feature] for m in (mode, other)), 1e-10, 1e-12
-    )
+    np.testing.assert_allclose(computed(mode), computed(other), 1e-10, 1e-12)
 
 
 def check_draws(feature, sampler):
+    posterior, error_of_expected = sample(model_with(feature), sampler), 0.0
     if feature == "SparseWeights":
-        draws, expected = (posterior(sampler)[feature].values > 0).sum(-1), COUNT_PRIOR @ [1, 2, 3]
+        draws, expected = (posterior[feature].values > 0).sum(-1), COUNT_PRIOR @ [1, 2, 3]
     elif feature == "ProbitCovariance":
         # A contrast's variance is three times a Beta(3, 6) variable.
-        covariance, contrast = posterior(sampler)[feature].values, np.array([0, 1, 0, -1])
+        covariance, contrast = posterior[feature].values, np.array([0, 1, 0, -1])
         draws, expected = (
             (covariance @ contrast @ contrast / 2) ** 2,
             9 * stats.beta(3, 6).moment(2),
         )
     elif feature == "GaussianComponents":
         # The prior is as wide as the data's range, and pulls the mean by less than 0.01.
-        draws, expected = posterior(sampler)[f"{feature}_mean"].values[..., 0, 0], Y[:, 0].mean()
+        draws, expected = posterior[f"{feature}_mean"].values[..., 0, 0], Y[:, 0].mean()
+    elif feature == "TableComponents":
+        draws = posterior[f"{feature}_probability"].values[..., 0, 0]
+        expected, error_of_expected = compiled_table_draws().mean(), az.mcse(compiled_table_draws())
     else:
         grid = np.linspace(-6, 6, 601)
         density = stats.norm.pdf(grid) * [*map(LIKELIHOODS[feature][1], grid)]
         expected = integrate.trapezoid(grid * density) / integrate.trapezoid(density)
-        draws = posterior(sampler)[feature].values
+        draws = posterior[feature].values
     assert az.ess(draws) > 50
-    assert abs(draws.mean() - expected) < 4.5 * az.mcse(draws)
+    assert abs(draws.mean() - expected) < 4.5 * np.hypot(az.mcse(draws), error_of_expected)
 
 
 @pytest.mark.parametrize("feature", FEATURES)
