@@ -34,7 +34,8 @@ def _half_log_determinant(factor: TensorVariable) -> TensorVariable:
 class LogCholesky(ArrayTransform):
     """Packs the Cholesky factor: the log of each diagonal entry, and its row divided by it.
 
-    A change of a feature's units only shifts one coordinate.
+    A change of a feature's units only shifts one coordinate. Under PyMC's `CholeskyCovTransform`
+    it rescales a whole row, and in units of 1e3 or 1e-4 NUTS then takes a hundred times the steps.
     """
 
     name = "cholesky"
