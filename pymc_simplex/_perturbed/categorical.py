@@ -11,7 +11,7 @@ from pytensor.tensor import TensorLike, TensorVariable
 from pymc_simplex._perturbed import correlated, independent
 from pymc_simplex._perturbed.noise import CorrelatedNoise, as_distribution, describe
 from pymc_simplex._perturbed.observations import read_choices
-from pymc_simplex._perturbed.random_variable import NoisyScoresRV, as_logits
+from pymc_simplex._perturbed.random_variable import NoisyScoresRV, as_logits, check_noise_length
 
 
 class PerturbedCategoricalRV(NoisyScoresRV):
@@ -90,6 +90,8 @@ class PerturbedCategorical(Discrete):
         logits, draws = as_logits(logits), as_distribution(noise)
         if isinstance(described := describe(draws), CorrelatedNoise):
             correlated.check_covariance(logits, described)
+        else:
+            check_noise_length(logits, draws, "the noise")
         return super().dist([logits, draws], noise=described, **kwargs)
 
 

@@ -9,13 +9,15 @@ from pymc.distributions.distribution import SymbolicRandomVariable
 from pymc.distributions.shape_utils import _change_dist_size, change_dist_size, rv_size_is_none
 from pymc.pytensorf import resolve_shapes
 from pytensor.compile.builders import OpFromGraph
-from pytensor.graph import Apply
+from pytensor.graph import Apply, Constant
 from pytensor.graph.replace import _vectorize_node
-from pytensor.graph.traversal import explicit_graph_inputs
+from pytensor.graph.traversal import explicit_graph_inputs, graph_inputs
 from pytensor.tensor import TensorLike, TensorVariable
+from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.utils import normalize_size_param
 
 from pymc_simplex._ops.normalizer import as_floats
+from pymc_simplex._ops.observed import known_length
 from pymc_simplex._perturbed.correlated import with_common_shock
 from pymc_simplex._perturbed.noise import CorrelatedNoise, Noise, describe, rebuild
 
@@ -54,7 +56,7 @@ class NoisyScoresRV(SymbolicRandomVariable):
                 noise.location, with_common_shock(noise.covariance), size=batch
             )
         else:
-            draws = change_dist_size(draws, (*batch, shape[-1]))
+            draws = _ready_for_batches(change_dist_size(draws, (*batch, shape[-1])))
         inputs = [logits, draws, *noise.tensors]
         stand_ins = [variable.type() for variable in inputs]
         totals = stand_ins[0] - stand_ins[0].max(-1, keepdims=True) + stand_ins[1]
@@ -70,6 +72,18 @@ class NoisyScoresRV(SymbolicRandomVariable):
         """Return the logits and the noise."""
         logits, _, *tensors = inputs
         return logits, rebuild(tensors, self.family)
+
+
+def _ready_for_batches(draws: TensorVariable) -> TensorVariable:
+    """Broadcast the first parameter against the rest: `vectorize_graph` sizes draws by it alone."""
+    node = draws.owner
+    if not isinstance(node.op, RandomVariable) or any(node.op.ndims_params):
+        return draws
+    rng, size, *parameters = node.inputs
+    for other in parameters[1:]:
+        if not all(isinstance(root, Constant) for root in graph_inputs([other])):
+            parameters[0] = pt.second(other, parameters[0])
+    return node.op.make_node(rng, size, *parameters).default_output()
 
 
 class _ShapeOf(OpFromGraph):
@@ -97,6 +111,18 @@ def as_logits(logits: TensorLike) -> TensorVariable:
     if tensor.ndim == 0:
         raise ValueError("logits must have an axis of options, got a scalar")
     return tensor
+
+
+def check_noise_length(logits: TensorVariable, draws: TensorVariable, subject: str) -> None:
+    """Refuse independent noise whose last axis can't be matched with the options."""
+    if draws.ndim == 0:
+        return
+    options, length = known_length(logits.shape[-1]), known_length(draws.shape[-1])
+    if len({options, length} - {None, 1}) > 1:
+        raise ValueError(
+            f"{subject} has {length} values along its last axis, but the logits have {options} "
+            "options. One value for each row needs the shape (rows, 1)."
+        )
 
 
 @_change_dist_size.register(NoisyScoresRV)

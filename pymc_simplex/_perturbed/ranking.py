@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.distribution import Discrete, _support_point
 from pymc.distributions.shape_utils import convert_dims
@@ -15,7 +14,7 @@ from pymc_simplex._perturbed.independent import log_ranking, shifted
 from pymc_simplex._perturbed.kernels.noises import GUMBEL
 from pymc_simplex._perturbed.noise import as_independent, describe_independent
 from pymc_simplex._perturbed.observations import orders_from_ranks, read_orders
-from pymc_simplex._perturbed.random_variable import NoisyScoresRV, as_logits
+from pymc_simplex._perturbed.random_variable import NoisyScoresRV, as_logits, check_noise_length
 
 MOST_PLACES = 500
 
@@ -58,7 +57,8 @@ class PerturbedRanking(Discrete):
     noise : str or unnamed distribution, default "normal"
         A name or a continuous, univariate ``pm.X.dist(...)``, as for `perturbed_argmax`.
     top : int, optional
-        How many of the best options are listed. By default the whole order is.
+        How many of the best options are listed. By default the whole order is, unless `bottom` is
+        given.
     bottom : int, default 0
         How many of the worst options are listed after those, ending with the very worst.
     observed_ranks : array_like, optional
@@ -100,14 +100,12 @@ class PerturbedRanking(Discrete):
                 raise ValueError(
                     "pass either observed, for orders, or observed_ranks, but not both"
                 )
-            _check_places(logits, top, bottom)
+            top = _check_places(logits, top, bottom)
             observed = orders_from_ranks(name, observed_ranks, logits, top, bottom)
         if observed is not None:
             own_dim = (convert_dims(kwargs.get("dims")) or (None,))[-1]
-            coords = pm.modelcontext(None).coords
-            others = [labels for dim, labels in coords.items() if labels and dim != own_dim]
             unsized = cls.dist(logits, "gumbel", top, bottom)
-            observed = read_orders(name, observed, logits, unsized, others)
+            observed = read_orders(name, observed, logits, unsized, own_dim)
         return super().__new__(cls, name, logits, noise, top, bottom, observed=observed, **kwargs)
 
     @classmethod
@@ -120,7 +118,9 @@ class PerturbedRanking(Discrete):
         **kwargs: Any,
     ) -> TensorVariable:
         logits, draws = as_logits(logits), as_independent(noise, "PerturbedRanking")
-        described, places = describe_independent(draws), _check_places(logits, top, bottom)
+        check_noise_length(logits, draws, "the noise")
+        described, top = describe_independent(draws), _check_places(logits, top, bottom)
+        places = (known_length(logits.shape[-1]) or 0) if top is None else top + bottom
         if places > MOST_PLACES and described.family != GUMBEL:
             raise ValueError(
                 f"an order may list at most {MOST_PLACES} options, got {places}. Set top to the "
@@ -129,10 +129,10 @@ class PerturbedRanking(Discrete):
         return super().dist([logits, draws], noise=described, top=top, bottom=bottom, **kwargs)
 
 
-def _check_places(logits: TensorVariable, top: int | None, bottom: int) -> int:
-    """Return how many options an order lists, or zero if that is not known yet."""
+def _check_places(logits: TensorVariable, top: int | None, bottom: int) -> int | None:
+    """Return how many of the best options an order lists, or None if it lists every option."""
     for name, count in [("top", 0 if top is None else top), ("bottom", bottom)]:
-        if not isinstance(count, int | np.integer) or count < 0:
+        if isinstance(count, bool) or not isinstance(count, int | np.integer) or count < 0:
             raise ValueError(f"{name} must be a whole number that is not negative, got {count!r}")
     options = known_length(logits.shape[-1])
     if top == bottom == 0:
@@ -141,7 +141,7 @@ def _check_places(logits: TensorVariable, top: int | None, bottom: int) -> int:
         raise ValueError(
             f"top and bottom list {(top or 0) + bottom} options, but there are only {options}"
         )
-    return (options or 0) if top is None else top + bottom
+    return 0 if top is None and bottom else top
 
 
 @_support_point.register(PerturbedRankingRV)
@@ -152,5 +152,11 @@ def _order_of_scores(op: PerturbedRankingRV, rv: TensorVariable, *inputs: Any) -
 
 @_logprob.register(PerturbedRankingRV)
 def _logp(op: PerturbedRankingRV, values: Any, *inputs: Any, **kwargs: Any) -> TensorVariable:
-    top = op.settings["top"] if op.settings["bottom"] else None
-    return log_ranking(*op.unpack(inputs), values[0], top)
+    (logits, noise), order = op.unpack(inputs), values[0]
+    top, bottom = op.settings["top"], op.settings["bottom"]
+    places = logits.type.shape[-1] if top is None else top + bottom
+    if order.ndim == 0 or len({places, order.type.shape[-1]} - {None}) > 1:
+        raise ValueError(
+            f"an order has shape {order.type.shape}, but top and bottom ask for {places} options"
+        )
+    return log_ranking(logits, noise, order, top if bottom else None)

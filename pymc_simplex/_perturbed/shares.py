@@ -16,7 +16,7 @@ from pymc_simplex._ops.normalizer import as_floats
 from pymc_simplex._perturbed.independent import behind_leader, log_tie
 from pymc_simplex._perturbed.noise import describe_independent
 from pymc_simplex._perturbed.observations import read_shares, rounding_allowance
-from pymc_simplex._perturbed.random_variable import NoisyScoresRV, as_logits
+from pymc_simplex._perturbed.random_variable import NoisyScoresRV, as_logits, check_noise_length
 
 
 class PerturbedSparsemaxRV(NoisyScoresRV):
@@ -85,13 +85,14 @@ class PerturbedSparsemax(Continuous):
         **kwargs: Any,
     ) -> TensorVariable:
         if observed is not None:
-            observed = read_shares(name, observed, cls.dist(logits, sigma))
+            observed = read_shares(name, observed, as_logits(logits), cls.dist(logits, sigma))
         return super().__new__(cls, name, logits, sigma, observed=observed, **kwargs)
 
     @classmethod
     def dist(cls, logits: TensorLike, sigma: TensorLike, **kwargs: Any) -> TensorVariable:
-        draws = pm.Normal.dist(0, as_floats(sigma, "sigma"))
-        return super().dist([as_logits(logits), draws], noise=describe_independent(draws), **kwargs)
+        logits, draws = as_logits(logits), pm.Normal.dist(0, as_floats(sigma, "sigma"))
+        check_noise_length(logits, draws, "sigma")
+        return super().dist([logits, draws], noise=describe_independent(draws), **kwargs)
 
 
 class _MustBeObserved(Transform):

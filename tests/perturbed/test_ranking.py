@@ -10,10 +10,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from numpy.polynomial import legendre
 from numpy.testing import assert_allclose, assert_array_equal
 from pymc.distributions.distribution import support_point
 from pytensor.graph.replace import vectorize_graph
-from scipy import special
+from scipy import special, stats
 
 from pymc_simplex import PerturbedRanking, log_perturbed_argmax
 from pymc_simplex._perturbed.plackett_luce import PlackettLuce
@@ -106,6 +107,40 @@ def test_a_hundred_normal_scores_against_the_trapezoid_rule(spread):
     nodes = np.array([4000, 6000, 9000, 13500, 20250])
     expected = np.polyfit((4000 / nodes) ** 2, [trapezoid(n + 1) for n in nodes], 4)[-1]
     assert_allclose(logp("normal", x, range(100))[0], expected, atol=1e-8, rtol=0)
+
+
+def log_chain(noise, x):
+    """Chain the running integrals on many short Gauss panels, which end at every kink."""
+    nodes, weights = legendre.leggauss(10)
+    basis = np.linalg.inv(legendre.legvander(nodes, 9))
+    running = legendre.legval(nodes, legendre.legint(basis, lbnd=-1))
+    edges = np.unique(np.r_[np.sinh(np.linspace(-32, 32, 200)), np.linspace(-6, 6, 700), x, x + 1])
+    half = np.diff(edges)[:, None] / 2
+    t, below, log_p = edges[:-1, None] + half * (1 + nodes), 1.0, 0.0
+    for score in x[::-1]:
+        values = noise.pdf(t - score) * half * below
+        sums = np.r_[0, np.cumsum(values @ weights)]
+        below, log_p = (sums[:-1, None] + values @ running) / sums[-1], log_p + np.log(sums[-1])
+    return log_p
+
+
+@pytest.mark.parametrize(
+    ("name", "noise", "spread"),
+    [
+        ("logistic", stats.logistic, 1),
+        ("laplace", stats.laplace, 1),
+        ("cauchy", stats.cauchy, 1),
+        ("uniform", stats.uniform, 0.05),
+        ("exponential", stats.expon, 0.5),
+        ("t", stats.t(3), 1),
+    ],
+)
+@pytest.mark.parametrize("is_likely", [True, False])
+def test_a_hundred_scores_under_other_noises(name, noise, spread, is_likely):
+    rng = np.random.default_rng(8)
+    x = spread * rng.normal(size=100)
+    order = np.argsort(-x - noise.rvs(size=100, random_state=rng) if is_likely else x)
+    assert_allclose(logp(name, x, order)[0], log_chain(noise, x[order]), atol=1e-8, rtol=0)
 
 
 @every_noise
@@ -235,6 +270,16 @@ def test_logp_vectorizes_and_has_second_derivatives():
     assert_allclose(np.c_[*found], np.c_[*expected], atol=1e-6)
 
 
+def test_draws_vectorize_over_the_scale_of_the_noise():
+    x, scale, scales = np.array([1.0, 0, -1]), pt.scalar(), np.array([1e-9, 1e9])
+    ranking = PerturbedRanking.dist(x, pm.Normal.dist(0, scale), size=600)
+    batched = vectorize_graph(ranking, {scale: pt.constant(scales)})
+    sharp, blurred = (pm.draw(batched, random_seed=7, mode="FAST_COMPILE") == [0, 1, 2]).all(-1)
+    assert sharp.all()
+    assert abs(blurred.mean() - 1 / 6) < 4.5 * np.sqrt(5 / 36 / 600)
+    assert_allclose(np.exp(value(pm.logp(batched, [0, 1, 2])))[:, 0], [1, 1 / 6], atol=1e-8)
+
+
 def test_plackett_luce_on_every_back_end(mode):
     x, at, order = pt.vector(shape=(4,)), np.array([0.3, 0, -1, 2]), [2, 0]
     log_p = pm.logp(PerturbedRanking.dist(x, "gumbel", top=2), order)
@@ -249,6 +294,7 @@ def test_plackett_luce_on_every_back_end(mode):
         ([[2, 3, 1, 4], [9.5, NAN, 9.1, NAN]], {}, [[2, 0, 1, 3], [2, 0, -1, -1]]),
         ([[NAN, 1, NAN, 2], [1, NAN, 2, NAN]], {"top": 2}, [[1, 3], [0, 2]]),
         ([[2, 1, 2, 3], [4, NAN, 1, NAN]], {"top": 1, "bottom": 1}, [[1, 3], [2, 0]]),
+        ([[1, 1, 2, 1], [4, NAN, 1, NAN]], {"bottom": 1}, [[2], [0]]),
     ],
 )
 def test_ranks_become_orders(ranks, settings, orders):
@@ -281,6 +327,18 @@ def test_ranks_become_orders(ranks, settings, orders):
         ({"observed_ranks": [[1, 1, 2]]}, "tied in row 0"),
         ({"observed_ranks": [[1, 2]]}, "there are 3 options"),
         ({"observed_ranks": [[1, 2, 3]], "observed": [[0, 1, 2]]}, "not both"),
+        ({"observed": [[0, 1, 2], [0, 1]]}, "differ in length; pad"),
+        ({"observed": [[0, 1, 2]] * 2, "logits": np.zeros((5, 3))}, "rows do not match"),
+        ({"observed": [[0, 1, 2]] * 20, "logits": np.zeros(60)}, "long format"),
+        ({"observed": [[0, 2]] * 20, "top": 2, "logits": np.zeros(60)}, "long format"),
+        ({"observed_ranks": [1, 2, 3] * 20, "logits": np.zeros(60)}, "long format"),
+        ({"observed_ranks": [[1], [2], [3]], "logits": np.zeros((3, 1))}, "long format"),
+        ({"observed_ranks": pd.DataFrame([[1, 2, 3]], columns=list("cab"))}, "in that order"),
+        (
+            {"observed": pd.DataFrame([[1, 2, 0]], columns=list("abc")), "dims": ("row", "brand")},
+            "column for each.*observed_ranks",
+        ),
+        ({"noise": pm.Normal.dist(0, np.ones(4))}, "4 values along its last axis.*3 options"),
         ({"top": 2, "bottom": 2}, "list 4 options, but there are only 3"),
         ({"top": 0}, "nothing would be observed"),
         ({"top": 1.5}, "top must be a whole number"),
@@ -291,6 +349,19 @@ def test_ranks_become_orders(ranks, settings, orders):
 def test_refusals(settings, cause):
     with pm.Model(coords={"brand": list("abc")}), pytest.raises(ValueError, match=cause):
         PerturbedRanking("y", **{"logits": pm.Normal("worth", dims="brand")} | settings)
+
+
+def test_a_vague_prior_takes_no_option_off_offer():
+    with pm.Model() as model:  # Nearly all draws from this prior underflow to zero.
+        worth = pm.Gamma("worth", 1e-5, 1e-5, shape=3)
+        y = PerturbedRanking("y", pt.log(worth), "gumbel", observed=[[2, 0, 1]])
+    found = model.compile_logp(y, mode="FAST_COMPILE")({"worth_log__": np.zeros(3)})
+    assert_allclose(found, -np.log(6))
+
+
+def test_logp_refuses_an_order_that_leaves_options_out():
+    with pytest.raises(ValueError, match=r"shape \(2,\), but top and bottom ask for 3"):
+        pm.logp(PerturbedRanking.dist([1, 0, -1]), [0, 1])
 
 
 @pytest.mark.slow

@@ -28,8 +28,9 @@ def read_order(
         listed_in[index], columns[np.uintp(listed)] = row, option
         listed += 1
     offered = listed
-    for option in range(options if listed < options else 0):
-        if listed_in[option] != row and x[row, option] > -np.inf:
-            columns[offered] = option
-            offered += 1
+    if listed < options:
+        for option in range(options):
+            if listed_in[option] != row and x[row, option] > -np.inf:
+                columns[offered] = option
+                offered += 1
     return listed if listed == min(offered, orders.shape[1]) else -1, offered

@@ -140,7 +140,10 @@ def ranking(
         kept = order.entrants if is_between(order) else order.ranked
         count, result, error = lay_panels(work, offered, panels), np.nan, np.inf
         room = min(most_panels, _MOST_LINES // kept)
-        for turn in range(_MOST_ROUNDS if count <= room else 0):
+        if count > room:
+            log_p[row, 0] = np.nan
+            continue
+        for turn in range(_MOST_ROUNDS):
             if count > len(grid.offset) or kept > len(grid.log_density):
                 grid = new_grid(panels, kept, min(2 * count, room))
             result = log_probability(work, grid, order, count, scratch, table_gradient)
