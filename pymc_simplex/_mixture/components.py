@@ -104,11 +104,13 @@ def _outside_support(
     """Find the data that a family of positive numbers or of fractions cannot produce, if any.
 
     Many of PyMC's families have a NaN gradient there, though another component may explain it.
+    A transformed variable, such as `LogitNormal`, does not state its support, and may have either.
     """
     op = component.owner.op
-    if not isinstance(op, PositiveContinuous | UnitContinuous):
+    is_transformed = getattr(op, "inline_logprob", False) and component.dtype not in discrete_types
+    if not (is_transformed or isinstance(op, PositiveContinuous | UnitContinuous)):
         return None
-    data, upper = known_value(value), 1 if isinstance(op, UnitContinuous) else np.inf
+    data, upper = known_value(value), np.inf if isinstance(op, PositiveContinuous) else 1
     if data is None or not ((data <= 0) | (data >= upper)).any():
         return None
     return ~(disconnected_grad(logp) > -np.inf)
@@ -122,7 +124,8 @@ def _any_logps(
     logps = [_own_logp(each, value, ndim_supp) for each in components]
     on_others_masses = outweighed(components, value, logps, ndim_supp)
     for k, each in enumerate(components):
-        outside = _outside_support(each, value, logps[k]) if components[1:] else None
+        is_listed_scalar = components[1:] and not ndim_supp
+        outside = _outside_support(each, value, logps[k]) if is_listed_scalar else None
         impossible = union([outside, on_others_masses[k] if on_others_masses else None])
         if impossible is not None:
             elsewhere = _own_logp(each, replace_cells(value, impossible), ndim_supp)

@@ -120,11 +120,13 @@ def test_data_outside_one_components_support_leaves_the_gradient_finite(mode):
 
     def expected(a):
         families = stats.norm, stats.gamma(a), stats.weibull_min(a), stats.beta(a, a), stats.expon
-        return np.log(np.mean([each.pdf(y) for each in families], axis=0)).sum()
+        logit_normal = stats.johnsonsb(-a, 1)
+        return np.log(np.mean([each.pdf(y) for each in (*families, logit_normal)], axis=0)).sum()
 
     a = pt.dscalar()
     bounded = pm.Gamma.dist(a, 1), pm.Weibull.dist(a, 1), pm.Beta.dist(a, a), pm.Exponential.dist(1)
-    logp = pm.logp(ps.SparseMixture.dist([0.2] * 5, [pm.Normal.dist(), *bounded]), y).sum()
+    components = [pm.Normal.dist(), *bounded, pm.LogitNormal.dist(a, 1)]
+    logp = pm.logp(ps.SparseMixture.dist(np.full(6, 1 / 6), components), y).sum()
     with np.errstate(all="ignore"):
         actual = pm.compile([a], [logp, pt.grad(logp, a)], mode=mode)(1.7)
     np.testing.assert_allclose(actual, with_central_differences(expected, 1.7), 1e-6)
@@ -349,6 +351,7 @@ def test_mismatched_dims_are_refused():
             ps.SparseMixture("y", w, pm.Normal.dist(mu))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", [pm.Normal, pm.Logistic])
 def test_bad_values_are_impossible_when_sampling(family):
     w, scale = pt.vector(), pt.vector()
