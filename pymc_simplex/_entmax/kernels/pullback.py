@@ -132,7 +132,8 @@ def _pull_back_buffers(buffers: np.ndarray, count: int, side_by_side: bool, degr
         weight += slope
     weight = row_total(weight, side_by_side)
 
-    # One slope can dwarf the rest. Measured from its cotangent, the mean keeps its digits.
+    # One slope can be far larger than the rest, and the weighted mean of the cotangents is then
+    # almost equal to that entry's. Subtracting it first keeps their difference accurate.
     anchor = repeat(0.0)
     for start in range(0, count, WIDTH):
         dominant = load(buffers, (_SLOPES, start)) > 0.5 * weight

@@ -197,8 +197,9 @@ def _solve_above_two(
 ) -> int:
     """Solve for the smallest nonzero probability, for alpha above 2. Return the entries in play.
 
-    A threshold won't do: at alpha = 10, a probability of 0.01 belongs to a score within 1e-18 of
-    it. But given the lowest score in the support and its probability `least`, every other is
+    A double cannot hold the threshold precisely enough: at alpha = 10, a score with a probability
+    of 0.01 lies within 1e-18 of one with none. But given the lowest score in the support and its
+    probability `least`, every other probability is
     `(degree * (x - lowest) + least ** degree) ** (1 / degree)`, which is convex in `least`.
     """
     lowest, count = _lowest_in_support(
@@ -236,7 +237,10 @@ def _lowest_in_support(
     degree: Lanes,
     chosen: Mask,
 ) -> tuple[Lanes, int]:
-    """Bisect the undecided scores: a score is in if, as the cut-off, it leaves a mass below one."""
+    """Find the lowest score that has a positive probability, by bisection.
+
+    A score has one if cutting the row off at that score leaves a total probability below one.
+    """
     root = 1.0 / degree
     lowest, low, high = peak, peak - root, peak
     while True:

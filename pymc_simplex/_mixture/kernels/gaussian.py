@@ -11,6 +11,7 @@ from pymc_simplex._compile.linalg import Array, cholesky, invert_lower
 def whiten(cov: Array, whitener: Array) -> float:
     """Write the inverse Cholesky factor of `cov`, and return the log density at the mean.
 
+    That factor is called the whitener, since it turns deviations into standard normal variables.
     The result is finite only if the symmetric part of `cov` is positive definite.
     """
     for i in range(len(cov)):

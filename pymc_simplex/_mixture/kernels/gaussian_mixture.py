@@ -32,8 +32,8 @@ from pymc_simplex._mixture.kernels.mixing_weights import (
 
 # The results, by position. Bit `i` of `wanted` asks for result `i`; others may be left unfilled.
 ROWS, TOTAL, D_X, D_W, D_MEAN, D_COV = range(6)
-# Whitening the data once, about one mean, loses digits of means that are further from it than this
-# many standard deviations.
+# With a shared covariance, the rows are whitened once, relative to the first mean. That would lose
+# digits if another mean lay more than this many standard deviations away, so it is not done then.
 _MOST_WHITENED_DISTANCE = 1e3
 
 type Results = tuple[Array, Array, Array, Array, Array, Array]
@@ -181,7 +181,7 @@ def gaussian_mixture(
             add_moments(shares, line, points, centres[line], count, weighted_sums[line])
             if not wants_scatter or (is_white and line < len(on) - 1):
                 continue
-            if is_white:  # One scatter serves all the components. It is taken about the first.
+            if is_white:  # All the components share one scatter matrix, about the first centre.
                 sum_weighted_deviations(shares, scales, points, centres, count, weighted)
             else:
                 weigh_deviations(shares, line, points, centres[line], count, weighted)
@@ -199,7 +199,7 @@ def gaussian_mixture(
                 d_mean[on[line], i] += (
                     multipliers[on[line] % len(cov), i, j] * weighted_sums[line, j]
                 )
-                if is_white:  # Move the scatter from the first centre to this one.
+                if is_white:  # Correct the scatter for being about the first centre.
                     d_cov[0, i, j] -= weighted_sums[line, i] * centres[line, j]
     if wants_scatter:
         for c in range(len(cov)):

@@ -40,7 +40,7 @@ def tally(values: Array, codes: np.ndarray, n_entries: np.ndarray) -> Array:
         raise ValueError("groups must have one id for each row of the data")
     lines, places = as_rows(values), _checked(codes, n_entries.item())
     table = np.zeros((len(values), n_entries.item()))
-    # Two lines take turns, because an addition to the same entry waits for the one before it.
+    # An addition to an entry must wait for the previous one, so two lines are added up at a time.
     for k in range(0, len(lines), 2):
         is_pair = k + 1 < len(lines)
         first, second = lines[k], lines[k + is_pair]

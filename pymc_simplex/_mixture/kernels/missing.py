@@ -16,7 +16,9 @@ def group_by_pattern(x: Array) -> tuple[np.ndarray, np.ndarray]:
     order, gaps = np.empty(n_rows, np.intp), np.empty(n_rows, np.intp)
     for row in range(n_rows):
         order[row] = row
-    for feature in range(n_features):  # A radix sort, with one stable pass for each feature.
+    # Each pass moves the rows that lack one feature to the end, and keeps their order. This runs
+    # for every gradient, and finishes sooner than `np.argsort` would sort a key for each row.
+    for feature in range(n_features):
         n_gaps = 0
         for position in range(n_rows):
             row = order[position]

@@ -6,13 +6,13 @@ import numpy as np
 
 _WINDOW = 100
 _MOST_ROUNDS = 32
-# In evaluations of one component at one observation: about ten milliseconds a draw.
+# The most evaluations of one component at one observation in a draw: about ten milliseconds' worth.
 _MOST_WORK = 3e6
 # The autocorrelation time of the count to aim for. An ESS of 400 in 4,000 draws would allow 10, but
 # a short window underestimates it.
 _COUNT_TIME = 2.5
-# Variance times autocorrelation time, for an error of 0.017 in a chain's probability that a
-# component is on. Independent draws have up to 0.25.
+# The target for the variance of whether a component is on, times its autocorrelation time. It gives
+# that probability an error of 0.017 in a chain of 1,000 draws. Independent draws have up to 0.25.
 _INCLUSION_VARIANCE = 0.3
 
 

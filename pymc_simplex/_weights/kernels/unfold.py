@@ -28,7 +28,7 @@ class _Ranked(NamedTuple):
     least: int  # the smallest allowed count, whose coordinate is the pivot of the lift
     lift: float
     positives: int
-    count: int  # zero if the row is not valid, and then no other field means anything
+    n_on: int  # the count; zero if the row is not valid, and then no other field means anything
     total: float  # of the masses
     threshold: float  # the largest mass that gets no weight
     excess: float  # the sum of the larger masses' excess over the threshold

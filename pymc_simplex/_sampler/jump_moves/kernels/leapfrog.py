@@ -1,9 +1,10 @@
 """Hamiltonian dynamics at a fixed count, in steps that subdivide where the density is stiff.
 
 A position is a target's vector with log masses y in place of the weights, w = exp(y) / sum(exp(y)).
-Two auxiliary terms leave the distribution of the weights as it is. The log of the total mass is
-normal, and so is the distance from each y to an anchor. The scales of the coordinates may then
-depend on the anchors, which stay fixed during a trajectory, and so follow the weights.
+Two auxiliary terms are added to the density, and neither changes the distribution of the weights.
+The first makes the log of the total mass normal. The second gives each y an anchor, which is y plus
+normal noise. The anchors stay fixed during a trajectory, so the mass matrix may depend on them, and
+in that way it adapts to the current weights.
 
 The subdivision is that of WALNUTS (Bou-Rabee, Carpenter, Kleppe and Liu 2025).
 """

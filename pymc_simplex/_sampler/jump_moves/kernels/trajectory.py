@@ -75,7 +75,8 @@ def transition(
     evaluate(dynamics, left)
     copy_phase(left, right)
     copy_phase(left, chosen)
-    # For the unfinished stretch of each length 2^level: its first momentum, and the sum before it.
+    # A U-turn is looked for in every run of 2^level steps. For the current run at each level, these
+    # hold its first momentum and the sum of the momenta before it.
     firsts, befores = np.zeros((max_depth + 1, size)), np.zeros((max_depth + 1, size))
 
     log_weight, depth, steps, gradients, acceptance = -energy(left), 0, 0, 1, 0.0
