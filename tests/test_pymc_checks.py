@@ -1,4 +1,4 @@
-"""The mixtures and their priors, under the checks that PyMC applies to its own distributions."""
+"""The distributions, under the checks that PyMC applies to its own distributions."""
 
 import numpy as np
 import pymc as pm
@@ -80,6 +80,36 @@ def test_sparse_weights():
     testing.check_logp(ps.SparseWeights, vectors, {"count": counts}, logp, n_samples=-1)
 
 
+SCORES = testing.Domain([np.array([0.4, -0.3]), np.zeros(2)], edges=(None, None))
+
+
+def test_a_choice_between_two():
+    def logp(value, logits):
+        return stats.norm.logcdf(logits[value] - logits[1 - value], scale=2**0.5)
+
+    options = testing.Domain([0, 1], "int64", edges=(None, None))
+    testing.check_logp(ps.PerturbedCategorical, options, {"logits": SCORES}, logp, n_samples=-1)
+
+
+def test_a_ranking_of_two():
+    def logp(value, logits):
+        return stats.norm.logcdf(logits[value[0]] - logits[value[1]], scale=2**0.5)
+
+    orders = testing.Domain([np.array([0, 1]), np.array([1, 0])], "int64", edges=(None, None))
+    testing.check_logp(ps.PerturbedRanking, orders, {"logits": SCORES}, logp, n_samples=-1)
+
+
+def test_two_shares():
+    def logp(value, logits, sigma):
+        """The first share is a normal variable that is censored at zero and at one."""
+        first = stats.norm((1 + logits[0] - logits[1]) / 2, sigma / 2**0.5)
+        return {0: first.logcdf, 1: first.logsf}.get(value[0], first.logpdf)(value[0])
+
+    shares = testing.Domain([np.array([0.3, 0.7]), *np.eye(2)], edges=(None, None))
+    domains = {"logits": SCORES, "sigma": testing.Rplusbig}
+    testing.check_logp(ps.PerturbedSparsemax, shares, domains, logp, n_samples=-1)
+
+
 @pytest.mark.parametrize(
     ("add", "expected"),
     [
@@ -88,8 +118,10 @@ def test_sparse_weights():
         (lambda: ps.SparseWeights("x", [0.5, 0.5, 0], size=2), [[0.5, 0.5, 0]] * 2),
         (lambda: Wishart("x", 3, RATE), 3 * np.linalg.inv(RATE)),
         (lambda: InverseWishart("x", 3, RATE, size=2), [RATE / 3] * 2),
+        (lambda: ps.PerturbedCategorical("x", MU, size=2), [2, 2]),
+        (lambda: ps.PerturbedRanking("x", MU, top=2), [2, 1]),
     ],
-    ids=["SparseMixture", "groups", "SparseWeights", "Wishart", "InverseWishart"],
+    ids=["mixture", "groups", "weights", "Wishart", "InverseWishart", "choice", "ranking"],
 )
 def test_support_points(add, expected):
     with pm.Model() as model:
@@ -104,8 +136,11 @@ def test_support_points(add, expected):
         (ps.Independent, {"dist": pm.Normal.dist(MU)}, (3,)),
         (ps.SparseWeights, {"count": W}, (3,)),
         (InverseWishart, {"alpha": 3, "rate": RATE}, (2, 2)),
+        (ps.PerturbedCategorical, {"logits": MU}, ()),
+        (ps.PerturbedRanking, {"logits": MU, "top": 2}, (2,)),
+        (ps.PerturbedSparsemax, {"logits": MU, "sigma": 1}, (3,)),
     ],
-    ids=["SparseMixture", "Independent", "SparseWeights", "InverseWishart"],
+    ids=["mixture", "Independent", "weights", "InverseWishart", "choice", "ranking", "shares"],
 )
 def test_sizes_of_draws(distribution, parameters, shape):
     checks = testing.BaseTestDistributionRandom()
