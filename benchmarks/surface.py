@@ -1,11 +1,13 @@
-"""Time every public function, on every back end, beside its best peer, and rank the gaps.
+"""Time every public name beside its best peer, with its peak memory, and rank the gaps.
 
     python benchmarks/surface.py --list
     python benchmarks/surface.py PerturbedRanking plot --rows 3000
+    python benchmarks/surface.py SparseMixture --back-ends C JAX
 
 The sizes are small, usual and ten times usual, and differ from those of the other benchmarks, on
-which the code was tuned. The step methods have no peer here, since a draw's cost says little by
-itself; sparse_weights.py and gaussian_count.py compare their effective draws.
+which the code was tuned. The speed-up is that of Numba, the default back end. The step methods
+have no peer here, since a draw's cost says little by itself; sparse_weights.py and
+gaussian_count.py compare their effective draws.
 """
 
 import argparse
@@ -42,11 +44,11 @@ K = 9
 def normalizer(build, peer, peer_name):
     """Time the value and a pullback of `build(x)`, beside a JAX function."""
 
-    def job(rows):
+    def job(rows, modes):
         x, _, cotangent = perturbed.sample(rows, K)
         ours = {
-            name: perturbed.in_pytensor(lambda x, _: build(x), x, cotangent, mode)
-            for name, mode in MODES.items()
+            name: perturbed.in_pytensor(lambda x, _: build(x), x, cotangent, MODES[name])
+            for name in modes
         }
         return ours | {peer_name: perturbed.in_jax(peer, x, cotangent)}
 
@@ -59,12 +61,12 @@ def by_row(problem, peer_name, options=K):
     `problem(x, order)` returns both functions of the scores, given an order of the noisy scores.
     """
 
-    def job(rows):
+    def job(rows, modes):
         (x, _, noise), ones = perturbed.sample(rows, options), np.ones(rows)
         build, peer = problem(x, np.argsort(-x - noise))
         ours = {
-            name: perturbed.in_pytensor(lambda x, _: build(x), x, ones, mode)
-            for name, mode in MODES.items()
+            name: perturbed.in_pytensor(lambda x, _: build(x), x, ones, MODES[name])
+            for name in modes
         }
         theirs = perturbed.in_jax(peer, x, ones)
         # The peers' rules are coarse, so this shows only that both sides do the same job.
@@ -125,16 +127,11 @@ def whole_model(parts):
             name: v + np.cos(np.arange(v.size)).reshape(v.shape) / 9
             for name, v in model.initial_point().items()
         }
-        return {
-            name: mixture.jax_function(get_jaxified_logp(model), list(point.values()))
-            if name == "JAX"
-            else mixture.pymc_function(model, MODES[name], point)
-            for name in modes
-        }
+        return on_each_back_end(model, point, modes)
 
-    def job(rows):
+    def job(rows, modes):
         stock = contenders(pm.Mixture, rows, ["Numba", "JAX"])
-        ours = contenders(ps.SparseMixture, rows, MODES)
+        ours = contenders(ps.SparseMixture, rows, modes)
         np.testing.assert_allclose(ours["Numba"]()[1], stock["Numba"]()[1], 1e-8, 1e-8 * rows)
         return ours | {f"pm.Mixture, {name}": function for name, function in stock.items()}
 
@@ -169,13 +166,13 @@ def experts(rng, rows):
 def shared_classes(make_problem):
     """Time the log density and gradient of a latent class model, beside one written by hand."""
 
-    def job(rows):
+    def job(rows, modes):
         rng = np.random.default_rng(0)
         problem = make_problem(rows, rng)
         shapes = {"logits": (latent_classes.CLASSES,), **problem.shapes}
         point = {name: rng.normal(size=shape) / 2 for name, shape in shapes.items()}
         by_hand = latent_classes.pytensor_model(problem, point)
-        return on_each_back_end(latent_classes.our_model(problem, point, False), point) | {
+        return on_each_back_end(latent_classes.our_model(problem, point, False), point, modes) | {
             "by hand, Numba": mixture.pymc_function(by_hand, "NUMBA", point),
             "by hand, JAX": latent_classes.in_jax(problem, point),
         }
@@ -183,17 +180,18 @@ def shared_classes(make_problem):
     return job
 
 
-def on_each_back_end(model, point):
+def on_each_back_end(model, point, modes):
     return {
-        "Numba": mixture.pymc_function(model, "NUMBA", point),
-        "C": mixture.pymc_function(model, "CVM", point),
-        "JAX": mixture.jax_function(get_jaxified_logp(model), list(point.values())),
+        name: mixture.jax_function(get_jaxified_logp(model), list(point.values()))
+        if name == "JAX"
+        else mixture.pymc_function(model, MODES[name], point)
+        for name in modes
     }
 
 
 def draws(ours, peer_name, peer):
-    def job(rows):
-        functions = {name: pm.compile([], ours(rows), mode=mode) for name, mode in MODES.items()}
+    def job(rows, modes):
+        functions = {name: pm.compile([], ours(rows), mode=MODES[name]) for name in modes}
         return {
             **{name: lambda f=f: jax.block_until_ready(f()) for name, f in functions.items()},
             peer_name: peer(rows),
@@ -214,13 +212,13 @@ def numpy_race(rows):
 def prior(ours, stock_name, stock, sizes):
     """No peer has this density, so PyMC's nearest one shows what such a prior usually costs."""
 
-    def job(rows):
+    def job(rows, modes):
         size = sizes[ROWS.index(rows)]
         with pm.Model() as model:
             ours("x", shape=size)
         with pm.Model() as other:
             stock(size)
-        return on_each_back_end(model, model.initial_point()) | {
+        return on_each_back_end(model, model.initial_point(), modes) | {
             stock_name: mixture.pymc_function(other, "NUMBA", other.initial_point())
         }
 
@@ -230,13 +228,17 @@ def prior(ours, stock_name, stock, sizes):
 def summary(function):
     """Time a summary, beside the membership loop that it would need in NumPy."""
 
-    def job(rows):
+    def job(rows, _):
         model, idata, by_hand = summaries.made_up_fit("Gaussian", rows)
         some = idata.isel(draw=slice(50))
         ours = partial(function, some, model=model)
         return {"Numba": ours, "NumPy membership": partial(by_hand, 50 * summaries.CHAINS)}
 
     return job
+
+
+def plot(name):
+    return lambda rows, _: summaries.plot_job(name, rows)
 
 
 def measurements(rows):
@@ -259,7 +261,7 @@ def mixed_table(rows):
 
 
 def estimator(ours, make_table, peers):
-    def job(rows):
+    def job(rows, _):
         fits = {"Numba": ours(random_state=0, progressbar=False).fit} | peers
         return {name: partial(fit, make_table(rows)) for name, fit in fits.items()}
 
@@ -274,7 +276,7 @@ def search_with_stepmix(X):
 def step_method(make_step, make_components, make_data, tune=100):
     """Time ten draws of a step method, after tuning."""
 
-    def job(rows):
+    def job(rows, _):
         data = make_data(rows)
         with pm.Model() as model:
             w = ps.SparseWeights("w", shape=K)
@@ -349,7 +351,7 @@ JOBS = {
     **{name.split(",")[0]: summary(function) for name, function in summaries.SUMMARIES.items()},
     "cluster_weights": summary(ps.cluster_weights),
     "stray_probability": summary(partial(ps.stray_probability, level="cluster")),
-    **{name: partial(summaries.plot_job, name) for name in ps.__all__ if name.startswith("plot")},
+    **{name: plot(name) for name in ps.__all__ if name.startswith("plot")},
     "SparseGaussianMixture": estimator(ps.SparseGaussianMixture, measurements, VARIATIONAL),
     "BayesianClustering, measurements": estimator(
         ps.BayesianClustering, measurements, VARIATIONAL | {"HDBSCAN": HDBSCAN(15, copy=True).fit}
@@ -360,12 +362,12 @@ JOBS = {
 }
 
 
-def measure(name, job, sizes):
+def measure(name, job, sizes, modes):
     """Return the worst ratio to the best peer, the smallest size apart, and a row of the table."""
-    ratios, megabytes, times, peer = [], [], {mode: [] for mode in MODES}, "none"
+    ratios, megabytes, times, peer = [], [], {mode: [] for mode in modes}, "none"
     for rows in sizes:
-        contenders = job(rows)
-        seconds = best_seconds(contenders, seconds_each=0.06, rounds=3 if "C" in contenders else 1)
+        contenders = job(rows, modes)
+        seconds = best_seconds(contenders, seconds_each=0.06, rounds=3, most_seconds=2)
         if peers := seconds.keys() - MODES.keys():
             peer = min(peers, key=seconds.get)
             ratios.append(seconds[peer] / seconds["Numba"])
@@ -382,7 +384,9 @@ def main():
     parser.add_argument("jobs", nargs="*", default=[""], help="whole names, or starts of names")
     parser.add_argument("--rows", type=int, nargs="+", choices=ROWS, default=ROWS)
     parser.add_argument("--list", action="store_true", help="print the names of the jobs")
+    parser.add_argument("--back-ends", nargs="+", choices=["C", "JAX"], default=[], help="as well")
     options, names = parser.parse_args(), []
+    modes = ["Numba", *options.back_ends]
     for given in options.jobs:
         found = [given] if given in JOBS else [name for name in JOBS if name.startswith(given)]
         names += found or parser.error(f"no job starts with {given!r}; --list names them")
@@ -391,10 +395,10 @@ def main():
         return
     plt.switch_backend("agg")
     warnings.simplefilter("ignore")
-    print_header("Job", "Numba, ms", "C, ms", "JAX, ms", "Peak MB", "Best peer", "Speed-up")
+    print_header("Job", *(f"{mode}, ms" for mode in modes), "Peak MB", "Best peer", "Speed-up")
     gaps = {}
     for name in names:
-        gaps[name], row = measure(name, JOBS[name], options.rows)
+        gaps[name], row = measure(name, JOBS[name], options.rows, modes)
         print_row(*row)
     if behind := [name for name in sorted(gaps, key=gaps.get) if gaps[name] < 2]:
         print("\nUnder twice the speed of the best peer, worst first:", "; ".join(behind))

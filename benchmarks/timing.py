@@ -1,23 +1,29 @@
 """Side-by-side timing, shared by the benchmarks."""
 
+import math
 import timeit
 from unittest import mock
 
 
-def best_seconds(contenders, seconds_each=0.3, rounds=5):
+def best_seconds(contenders, seconds_each=0.3, rounds=5, most_seconds=math.inf):
     """Return the best time of one call to each of a dict of functions.
 
-    The contenders take turns, so that a slow spell of the machine falls on all of them.
+    The contenders take turns, so that a slow spell of the machine falls on all of them. One whose
+    call takes more than `most_seconds` is timed only once.
     """
-    calls = {}
+    times = {}
     for name, function in contenders.items():
         function()
-        calls[name] = max(1, int(seconds_each / rounds / timeit.timeit(function, number=1)))
-    times = {name: [] for name in contenders}
+        times[name] = timeit.timeit(function, number=1)
+    calls = {
+        name: max(1, int(seconds_each / rounds / seconds))
+        for name, seconds in times.items()
+        if seconds <= most_seconds
+    }
     for _ in range(rounds):
-        for name, function in contenders.items():
-            times[name].append(timeit.timeit(function, number=calls[name]) / calls[name])
-    return {name: min(samples) for name, samples in times.items()}
+        for name, number in calls.items():
+            times[name] = min(times[name], timeit.timeit(contenders[name], number=number) / number)
+    return times
 
 
 def for_accelerators(build):
