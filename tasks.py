@@ -2,7 +2,7 @@
 
 python3 tasks.py demo        compare priors on mixture weights, and save the figures
 python3 tasks.py test        run the tests; further arguments go to pytest
-python3 tasks.py statistics  run the long statistical tests, which `test` leaves out
+python3 tasks.py statistics  run the long tests, which `test` leaves out
 python3 tasks.py lint        check style and types
 python3 tasks.py docs        build the manual into docs/_build
 python3 tasks.py notebooks   rerun the notebooks; with --quick, at reduced size and unsaved
@@ -45,7 +45,8 @@ def install(extra):
     print("Installing packages in .venv. The first time, this takes a minute or two.", flush=True)
     if not VENV.exists():
         venv.create(VENV, with_pip=True, symlinks=os.name != "nt")
-    python("-m", "pip", "install", "--quiet", "--editable", f".[{extra}]")
+    # Python compiles each module when it is first imported, and most are never imported.
+    python("-m", "pip", "install", "--quiet", "--no-compile", "--editable", f".[{extra}]")
     record.write_bytes(project)
 
 

@@ -256,10 +256,9 @@ def check_draws(feature, sampler):
     assert abs(draws.mean() - expected) < 4.5 * np.hypot(az.mcse(draws), error_of_expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("feature", FEATURES)
-@pytest.mark.parametrize(
-    "column", [*MODES, *(pytest.param(name, marks=pytest.mark.slow) for name in SAMPLERS)]
-)
+@pytest.mark.parametrize("column", [*MODES, *SAMPLERS])
 def test_table(feature, column):
     """Warnings are errors, so an Op that fell back to Numba's object mode would fail here."""
     if column in MODES:
@@ -282,6 +281,7 @@ def test_the_manual_prints_this_table():
     assert [row[0].replace("`", "") for row in rows] == FEATURES
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("sampler", "options"),
     [("nutpie", {}), ("pymc", {"mp_ctx": "fork"}), ("pymc", {"mp_ctx": "spawn"})],

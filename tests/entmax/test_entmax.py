@@ -410,6 +410,7 @@ def test_weights_of_a_stock_mixture_have_finite_gradients(mode):
     assert_allclose(gradient, [0, half_gap, -half_gap], rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_nuts_recovers_alpha():
     scores = np.random.default_rng(8).normal(size=(100, 4))
     noise = np.random.default_rng(9).normal(0, 0.05, size=scores.shape)

@@ -139,6 +139,7 @@ def test_perturbed_components_that_are_off_are_not_evaluated():
     np.testing.assert_allclose(evaluate(logps), evaluate(everything)[[0, 2]])
 
 
+@pytest.mark.slow
 def test_every_back_end(mode):
     check_against_a_direct_sum("logit", False, mode)
 

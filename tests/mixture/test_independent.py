@@ -140,6 +140,7 @@ def test_value_and_gradient_equal_a_direct_sum(kind, seed, n_rows, missing, grou
     check_against_a_direct_sum(kind, seed, n_rows, missing, grouped)
 
 
+@pytest.mark.slow
 def test_every_back_end(mode):
     check_against_a_direct_sum("mixed", 0, 300, 0.2, True, mode)
 

@@ -94,6 +94,7 @@ def test_gradient_equals_that_of_pm_mixture(form):
     np.testing.assert_allclose(ours, stock, rtol=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", [pm.Normal, pm.Logistic])
 def test_back_ends_agree_with_pm_mixture(family, mode):
     ours, fgraph = value_and_gradient(scalar_model(family=family), mode)
@@ -110,6 +111,7 @@ def fit():
         return model, pm.sample(300, tune=300, chains=2, random_seed=1, quiet=True)
 
 
+@pytest.mark.slow
 def test_nutpie_runs_the_fused_kernel(fit):
     model, idata = fit
     assert idata.posterior.attrs["inference_library"] == "nutpie"
@@ -118,6 +120,7 @@ def test_nutpie_runs_the_fused_kernel(fit):
     assert (abs(mu.mean(("chain", "draw")) - CENTRES) < 4 * mu.std(("chain", "draw"))).all()
 
 
+@pytest.mark.slow
 def test_log_likelihood_is_by_row(fit):
     model, idata = fit
     idata = pm.compute_log_likelihood(idata.copy(), model=model, progressbar=False)
@@ -127,6 +130,7 @@ def test_log_likelihood_is_by_row(fit):
     assert az.loo(idata).p == pytest.approx(5, abs=2)
 
 
+@pytest.mark.slow
 def test_new_data_changes_logp_and_predictions(fit):
     with scalar_model() as model:
         pm.set_data({"data": np.zeros(7)})
@@ -211,6 +215,7 @@ def test_hessian_equals_that_of_pm_mixture(family):
     np.testing.assert_allclose(ours, stock, rtol=1e-8, atol=1e-10)
 
 
+@pytest.mark.slow
 def test_find_map_has_the_likelihoods_curvature():
     with pm.Model():
         mu = pm.Normal("mu", shape=2)

@@ -79,6 +79,7 @@ def test_pymc_may_rename_its_locals(chosen, model, plain):
     assert chosen(plain, namespace["new_assign_step_methods"]) == {pm.NUTS, pm.Metropolis}
 
 
+@pytest.mark.slow
 def test_frames_without_a_model_fail_only_ours_and_say_what_to_pass(model, plain, monkeypatch):
     ask = choice.Nuts.competence
 

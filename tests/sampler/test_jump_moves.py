@@ -70,6 +70,7 @@ def test_the_check_catches_a_dropped_jacobian(model, step, monkeypatch, ratio, j
     assert worst_z_score(jumps_alone(model, step, 1500)) > 4
 
 
+@pytest.mark.slow
 def test_jumps_alone_are_exact_where_splits_shift_the_scale():
     y, shape, rate, spread = np.array([-3.1, -2.8, -2.5, 0.2, 2.7, 3.0]), 2.0, 0.5, 9.0
 
@@ -112,6 +113,7 @@ def test_jumps_alone_give_each_support_of_a_regression_its_probability():
             assert abs(hits.mean() - probability) < 4 * az.mcse(hits[None]) < 0.05
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"nuts": {"step_scale": 0.2}}], ids=["ours", "PyMC's"])
 def test_one_line_adds_jumps_to_nuts(model, step, options):
     with model:

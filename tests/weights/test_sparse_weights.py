@@ -123,6 +123,7 @@ def hierarchical_model():
     return model
 
 
+@pytest.mark.slow
 def test_back_ends_agree_with_finite_differences(mode):
     model = hierarchical_model()
     function = model.logp_dlogp_function(ravel_inputs=True, mode=mode)
@@ -142,6 +143,7 @@ def test_logp_without_jacobian_is_that_of_the_weights():
     assert np.exp(logp) == pytest.approx(stats.poisson.pmf(1, 2) / stats.poisson.cdf(3, 2) / 6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("prior", [IRREGULAR, [0, 0.3, 0, 0.7, 0]])
 def test_sampling_without_data_recovers_the_prior(prior):
     with pm.Model():
@@ -151,10 +153,9 @@ def test_sampling_without_data_recovers_the_prior(prior):
     assert idata.sample_stats["diverging"].mean() <= 0.001
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:There are not enough devices")
-@pytest.mark.parametrize(
-    "sampler", [None, "nutpie", "pymc", pytest.param("numpyro", marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize("sampler", [None, "nutpie", "pymc", "numpyro"])
 def test_posterior_of_categorical_data_is_the_closed_form(sampler):
     y, prior = [0] * 7 + [1] * 5, np.array([0.1, 0.2, 0.3, 0.4])
     m = np.arange(1, 5)
@@ -166,7 +167,8 @@ def test_posterior_of_categorical_data_is_the_closed_form(sampler):
     assert_counts_follow(idata.posterior["w"], posterior / posterior.sum())
 
 
-@pytest.mark.parametrize("sampler", ["nutpie", pytest.param(None, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("sampler", ["nutpie", None])
 def test_random_parameters_of_the_count_keep_their_prior(sampler):
     with pm.Model():
         ps.SparseWeights("w", pm.Dirichlet("p", [2.0, 1.0, 3.0]))
