@@ -1,9 +1,9 @@
 """Public data sets whose rows have known classes.
 
-The familiar, further and overlapping sets were used in developing the estimators. The held-out ones,
-their columns and their classes were fixed before any method was run on them, and changed nothing.
-They come from the R packages mclust, rrcov and mlbench. Each set uses its measured columns as
-published, less the rows that have a missing value.
+The familiar, further and overlapping sets were used in developing the estimators. The held-out
+ones, their columns and their classes were fixed before any method was run on them, and changed
+nothing. They come from the R packages mclust, rrcov and mlbench. Each set uses its measured columns
+as published, less the rows that have a missing value.
 """
 
 import io

@@ -28,6 +28,7 @@ from pymc_simplex._summaries.fit import Fit
 from pymc_simplex._summaries.joining import JoinedDraws
 from pymc_simplex._summaries.labelling import Labelling
 from pymc_simplex._summaries.reading import read_fit
+from pymc_simplex._summaries.saved_fit import SavedFit
 from pymc_simplex._summaries.tiles import DataRows, evenly_spread
 from pymc_simplex._tables.coordinates import storable_coordinates
 from pymc_simplex._tables.frames import Frame, is_labelled, read_frame
@@ -76,7 +77,8 @@ class SampledMixture(BaseEstimator):
         raise NotImplementedError
 
     def _count_problem(self, counts: xr.Dataset) -> str:
-        return sampling_problem(counts)
+        problem = sampling_problem(counts)
+        return problem and f"{problem} {SavedFit.longer_advice}"
 
     def fit(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
         """Sample the posterior given the rows of `X`. `y` is ignored.
@@ -105,18 +107,18 @@ class SampledMixture(BaseEstimator):
             idata = _tree(chains.draws, job, data, weights)
             fit = read_fit(idata)
             counts = summarise_counts(fit.mixture, fit.rows, fit.shape)
-            labelling = Labelling(fit.mixture, fit.rows)
-            if not (problem := self._count_problem(counts) or _grouping_problem(fit, labelling)):
+            labelling = Labelling(fit)
+            if not (problem := _grouping_problem(fit, labelling) or self._count_problem(counts)):
                 break
             schedule = schedule._replace(sweeps=_ROUND_GROWTH * schedule.sweeps)
         if isinstance(fit.mixture, JoinedDraws):  # A saved tree then keeps its clusters.
             clusters = fit.mixture.cluster_of.reshape(*fit.shape, -1).astype("int16")
             idata.posterior["cluster_of"] = idata.posterior["w"].copy(data=clusters)
         if problem:
-            advice = "The results pool all the chains. Raise max_rounds to sample for longer."
-            warnings.warn(f"{problem} {advice}", ConvergenceWarning, stacklevel=2)
+            pooled = "The results pool all the chains, and so include this uncertainty."
+            warnings.warn(f"{problem} {pooled}", ConvergenceWarning, stacklevel=2)
         if too_few := cap_problem(counts, fit):
-            warnings.warn(f"{too_few} Raise n_components.", CountWarning, stacklevel=2)
+            warnings.warn(f"{too_few} {SavedFit.cap_advice}", CountWarning, stacklevel=2)
 
         fitted = self._describe(fit, labelling) | {
             "idata_": idata,
@@ -144,7 +146,7 @@ class SampledMixture(BaseEstimator):
         return vars(self.fit(X, sample_weight=sample_weight))["labels_"]
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
-        """Return each row's probability of each cluster, averaged over the draws of that count."""
+        """Return each row's probability of each cluster, as `membership` computes it."""
         rows = self._new_rows(X)
         return self._labelling.membership(rows).T
 
@@ -191,7 +193,7 @@ class SampledMixture(BaseEstimator):
         super().__setstate__(state)
         if "idata_" in state:
             self._fit = read_fit(self.idata_)
-            self._labelling = Labelling(self._fit.mixture, self._fit.rows)
+            self._labelling = Labelling(self._fit)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -246,4 +248,7 @@ def _grouping_problem(fit: Fit, labelling: Labelling) -> str:
     moved = np.nanmean(abs(memberships - memberships.mean(axis=0)).sum(axis=1), axis=1).max() / 2
     if not moved > _MOST_DISAGREEMENT:
         return ""
-    return f"The chains disagree on the clusters: one puts {moved:.0%} of the rows elsewhere."
+    return (
+        f"The chains disagree on the clusters: one puts {moved:.0%} of the rows elsewhere. "
+        "The data support several groupings; fewer columns usually give a clearer one."
+    )

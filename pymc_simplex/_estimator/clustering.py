@@ -32,6 +32,7 @@ _DIMS = {
 _MOST_DRAWS, _FEWEST_DRAWS = 200, 25
 _KEPT_NUMBERS = 5e6  # for the covariances of each chain
 _WARM_UP_SWEEPS = 100
+_MANY_MEASUREMENTS, _MANY_ROWS = 15, 2000
 _MOST_MCSE = 0.05
 
 
@@ -126,13 +127,15 @@ class BayesianClustering(ClusterMixin, SampledMixture):
         prior = scale_prior(columns, sampled)
         n_rows, coords = len(prior.arrange(sampled)), columns.coordinates
         schedule = prior.schedule(n_rows)
-        schedule = schedule._replace(sweeps=max(1, schedule.sweeps // 2))
+        # With many measurements, a row is slow to leave a component whose shape it has helped set.
+        fewest_sweeps = 3 if size >= _MANY_MEASUREMENTS and n_rows < _MANY_ROWS else 1
+        schedule = schedule._replace(sweeps=max(fewest_sweeps, schedule.sweeps // 2))
         affordable = min(
             _KEPT_NUMBERS / self.n_components / max(size, 1) ** 2, 12_000 / n_rows**0.5
         )
         n_draws = self.n_draws or int(np.clip(affordable, _FEWEST_DRAWS, _MOST_DRAWS))
         # A large table starts from a chain on a part of it, and so needs no long warm-up.
-        warm_up = max(n_draws // 2, _WARM_UP_SWEEPS // schedule.sweeps * (n_rows < 2000))
+        warm_up = max(n_draws // 2, _WARM_UP_SWEEPS // schedule.sweeps * (n_rows < _MANY_ROWS))
         if size:
             coords["measurement_bis"] = coords["measurement"]
         counts_once = prior.drops_copies or is_unweighted

@@ -150,7 +150,8 @@ class SparseGaussianMixture(DensityMixin, SampledMixture):
         }
         coords = dict.fromkeys(("feature", *spread), column_coordinates(table.labels, size))
         counts_once = is_unweighted or bool(prior.screen and prior.screen.drops_copies)
-        draws, mark = (self.n_draws, self.n_draws // 5), {GAUSSIAN_MARK: str(self.covariance_type)}
+        draws = self.n_draws, max(1, self.n_draws // 5)
+        mark = {GAUSSIAN_MARK: str(self.covariance_type)}
         return Job(prior, table.values, sampled, counts_once, schedule, *draws, dims, coords, mark)
 
     def _describe(self, fit: Fit, labelling: Labelling) -> dict[str, Any]:

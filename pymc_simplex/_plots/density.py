@@ -71,7 +71,7 @@ def plot_density(
         raise ValueError("the weights or components differ by row, so there is no one density")
     assert column.feature is not None
     discrete = fit.is_discrete(column.feature)
-    shares = row_shares(fit, Labelling(fit.mixture, fit.rows, count))
+    shares = row_shares(fit, Labelling(fit, count))
     grid = _grid(shares.in_view(column.cells), discrete)
     if column.categories is not None:
         grid = np.arange(len(column.categories))

@@ -96,7 +96,7 @@ def plot_clusters(
         raise ValueError(
             "ellipses need two features that are numeric; plot_density shows the clusters along one"
         )
-    labelling = Labelling(fit.mixture, fit.rows, count)
+    labelling = Labelling(fit, count)
     shares = row_shares(fit, labelling)
     ellipsoids = _Ellipsoids(fit, labelling, shown, prob) if ellipses else None
 
@@ -165,7 +165,7 @@ def plot_pairs(
             f"a pairs view takes 2 to {_MOST_PAIRED_FEATURES} features, got {size}; choose them "
             "with features=, or use plot_density for one"
         )
-    labelling = Labelling(fit.mixture, fit.rows, count)
+    labelling = Labelling(fit, count)
     shares = row_shares(fit, labelling)
     ellipsoids = _Ellipsoids(fit, labelling, shown, prob) if ellipses else None
     points = [_scattered(fit, column, seed) for seed, column in enumerate(shown)]

@@ -84,7 +84,7 @@ def plot_profiles(
     positions = feature_positions([column.label for column in columns], features)
     if not positions:
         raise ValueError("features must name at least one column")
-    labelling = Labelling(fit.mixture, fit.rows, count)
+    labelling = Labelling(fit, count)
     table = describe_columns(fit, labelling, columns, prob)
     shares = mean_shares(fit, labelling)
     by_column = _lines(table, columns, shares.sum(axis=0))

@@ -108,7 +108,7 @@ def plot_weights(
 
 
 def _cluster_stick(fit: Fit, count: int | None) -> _Stick:
-    labelling = Labelling(fit.mixture, fit.rows, count)
+    labelling = Labelling(fit, count)
     names = [f"Cluster {k}" for k in range(labelling.count)]
     return _Stick(ordered_weights(fit, labelling).mean(axis=0), names, "Spare")
 

@@ -25,7 +25,8 @@ def membership(
 
     The probabilities ``w_k f_k(y) / sum_j w_j f_j(y)`` are averaged over the relabelled draws in
     which `count` components are on. They take for granted that the row is not stray, which
-    `stray_probability` is about.
+    `stray_probability` is about. If `count` is the most probable one and a chain has stayed at
+    another, that chain takes part too, so that the disagreement shows.
 
     Parameters
     ----------
@@ -68,7 +69,7 @@ def membership(
     """
     fit = read_fit(idata, model, var_name, level)
     rows, index = fit.new_rows(data)
-    labelling = Labelling(fit.mixture, fit.rows, count)
+    labelling = Labelling(fit, count)
     return xr.DataArray(
         labelling.membership(rows).T,
         fit.coords(index, cluster=np.arange(labelling.count)),
@@ -160,7 +161,7 @@ def sample_assignments(
             f"{chosen.size:,} draws of {len(rows):,} rows are more than "
             f"{_MOST_ASSIGNMENTS:,} assignments; pass draws={most} or fewer"
         )
-    labelling = Labelling(fit.mixture, fit.rows, count)
+    labelling = Labelling(fit, count)
     rng = np.random.default_rng(random_seed)
     components = labelling.components(chosen.ravel())
     assignments = fit.mixture.assignments(rows, chosen.ravel(), components, rng)

@@ -60,7 +60,7 @@ def cluster_table(
     check_prob(prob)
     fit = read_fit(idata, model, var_name, level)
     columns = read_columns(fit, extra)
-    labelling = Labelling(fit.mixture, fit.rows, count)
+    labelling = Labelling(fit, count)
     weights = fit.mixture.weights[labelling.draws[:, None], labelling.clusters]
     sizes = fit.mixture.sizes(fit.rows, *random_draws(fit, labelling), np.random.default_rng(0))
     totals = {

@@ -56,7 +56,7 @@ def column_importance(
     """
     fit = read_fit(idata, model, var_name, level)
     columns = read_columns(fit, extra)
-    shares = mean_shares(fit, Labelling(fit.mixture, fit.rows, count))
+    shares = mean_shares(fit, Labelling(fit, count))
     scores = importances(columns, shares, fit.rows.frequencies)
     coords = {
         "column": as_index([column.label for column in columns]),

@@ -2,7 +2,8 @@
 
 The overlap of two sets of components is the share of the smaller one's rows that a fresh draw of
 the assignments would move to the other. The pair with the greatest overlap is joined, again and
-again, while that is large (after Hennig 2010). `kernels/joining.py` has the rule in full.
+again, while that is large (after Hennig 2010). `kernels/joining.py` has the rule in full,
+and `kernels/pieces.py` the test for pairs that overlap only a little.
 """
 
 from collections.abc import Iterator
@@ -11,8 +12,7 @@ import numpy as np
 
 from pymc_simplex._summaries.kernels.joining import join_components
 from pymc_simplex._summaries.mixture import MixtureDraws
-from pymc_simplex._summaries.table_draws import TableDraws
-from pymc_simplex._summaries.tiles import DataRows, Tile, evenly_spread
+from pymc_simplex._summaries.tiles import DataRows, Tile
 
 _MOST_ROWS = 4096
 
@@ -60,24 +60,25 @@ class JoinedDraws(MixtureDraws):
 
 def _join(mixture: MixtureDraws, rows: DataRows) -> np.ndarray:
     draws = np.arange(len(mixture.counts))
-    on, frequencies = mixture.components_on(draws), rows.frequencies
-    # The order of the rows must not matter, and neither must the rows that have no weight.
-    order = np.lexsort(rows.values.T)
-    order = order[frequencies[order] > 0]
-    chosen = order[evenly_spread(len(order), _MOST_ROWS)]
+    on, rows = mixture.components_on(draws), _typical_rows(rows)
     shared = np.zeros((*on.shape, on.shape[1]))
-    places = np.empty((len(draws), len(chosen)), "int16")
-    for tile in mixture.tiles(rows.take(chosen), draws, on):
-        weighted = tile.shares * frequencies[chosen][tile.rows]
-        shared[tile.draws] += weighted @ tile.probabilities.mT
+    places = np.empty((len(draws), len(rows)), "int16")
+    for tile in mixture.tiles(rows, draws, on):
+        shared[tile.draws] += tile.shares @ tile.probabilities.mT
         is_stray = False if tile.stray is None else tile.stray > 0.5
         places[tile.draws, tile.rows] = np.where(is_stray, -1, tile.probabilities.argmax(axis=1))
-    sizes, points = shared.sum(axis=2), np.array(rows.values[chosen], float, order="C")
-    if isinstance(mixture, TableDraws):
-        shared *= mixture.answer_alike(on, sizes)
-        points = mixture.points(points)
+    sizes, points = shared.sum(axis=2), np.array(mixture.points(rows.values), float, order="C")
+    shared *= mixture.may_join(on, sizes)
     places[:, np.isnan(points).any(axis=1)] = -1
     clusters = join_components(shared, sizes, places, points)
     cluster_of = np.full(mixture.weights.shape, -1)
     cluster_of[np.nonzero(on >= 0)[0], on[on >= 0]] = clusters[on >= 0]
     return cluster_of
+
+
+def _typical_rows(rows: DataRows) -> DataRows:
+    """Choose rows in proportion to their weights, in a way that does not depend on their order."""
+    order = np.lexsort(rows.values.T)
+    totals = rows.frequencies[order].cumsum()
+    size = min(round(totals[-1]), _MOST_ROWS)
+    return rows.take(order[totals.searchsorted((np.arange(size) + 0.5) * totals[-1] / size)])

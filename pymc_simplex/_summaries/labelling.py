@@ -7,13 +7,14 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from pymc_simplex._families.gaussian.screening import distinct_rows
-from pymc_simplex._summaries.mixture import MixtureDraws
+from pymc_simplex._summaries.fit import Fit
 from pymc_simplex._summaries.tiles import DataRows, evenly_spread
 
 _PILOT_DRAWS = 128
 _PILOT_ROWS = 1024
 _MOST_ROUNDS = 25
 _MOST_LOSS_IN_A_ROW = 50
+_LEAST_SHARE = 0.1  # A chain is apart if it has less than this of a fair share of `draws`.
 
 
 class Labelling:
@@ -31,7 +32,8 @@ class Labelling:
         (clusters, rows) probabilities of the fitted rows, from a few of those draws.
     """
 
-    def __init__(self, mixture: MixtureDraws, rows: DataRows, count: int | None = None) -> None:
+    def __init__(self, fit: Fit, count: int | None = None) -> None:
+        mixture, rows = fit.mixture, fit.rows
         self._mixture = mixture
         frequencies = np.bincount(mixture.counts)
         self.count = int(frequencies.argmax()) if count is None else operator.index(count)
@@ -41,6 +43,10 @@ class Labelling:
         if len(self.draws) == 0:
             seen = np.flatnonzero(frequencies).tolist()
             raise ValueError(f"no draw has count={count} components on; the draws have {seen}")
+        by_chain = np.bincount(self.draws // fit.shape[1], minlength=fit.shape[0])
+        is_modal = self.count == frequencies.argmax()
+        is_apart = is_modal & (by_chain < _LEAST_SHARE * by_chain.mean())
+        self._draws_apart, self._share_apart = fit.thinned(_PILOT_DRAWS)[is_apart], is_apart.mean()
 
         pilot = self.draws[evenly_spread(len(self.draws), _PILOT_DRAWS)]
         on = mixture.components_on(pilot)
@@ -62,9 +68,7 @@ class Labelling:
         """
         on = self._mixture.components_on(draws)
         on = np.pad(on, [(0, 0), (0, max(0, self.count - on.shape[1]))], constant_values=-1)
-        overlaps = np.zeros((*on.shape, self.count))
-        for tile in self._mixture.tiles(self._rows, draws, on):
-            overlaps[tile.draws] += tile.probabilities @ self._template[:, tile.rows].T
+        overlaps = self._overlaps(draws, on)
         overlaps[on < 0] = -1
         places = _best_match(overlaps.mT)
         ranks = np.tile(self.count + np.arange(on.shape[1]), (len(on), 1))
@@ -77,8 +81,34 @@ class Labelling:
         return self.components(self.draws)
 
     def membership(self, rows: DataRows) -> np.ndarray:
-        """Return the (clusters, rows) probabilities, averaged over `draws`."""
-        return self._mixture.mean_probabilities(rows, self.draws, self.clusters)[: self.count]
+        """Return the (clusters, rows) probabilities, averaged over `draws`.
+
+        A chain that has stayed at another count than the most probable one takes part too.
+        Otherwise the result would have the certainty of the chains that happen to agree.
+        """
+        within = self._mixture.mean_probabilities(rows, self.draws, self.clusters)[: self.count]
+        if not self._share_apart:
+            return within
+        apart = self._shared_out(rows, self._draws_apart.ravel())
+        return within + self._share_apart * (apart - within)
+
+    def _shared_out(self, rows: DataRows, draws: np.ndarray) -> np.ndarray:
+        """Average over draws of any count. Each component goes to the clusters as its rows do."""
+        on = self._mixture.components_on(draws)
+        shares = self._overlaps(draws, on) + 1e-300
+        shares /= shares.sum(axis=2, keepdims=True)
+        total = np.zeros((self.count, len(rows)))
+        for tile in self._mixture.tiles(rows, draws, on):
+            total[:, tile.rows] += (shares[tile.draws].mT @ tile.probabilities).sum(axis=0)
+        with np.errstate(invalid="ignore"):
+            return total / total.sum(axis=0)
+
+    def _overlaps(self, draws: np.ndarray, components: np.ndarray) -> np.ndarray:
+        """Count the rows that each component shares with each cluster of the template."""
+        overlaps = np.zeros((*components.shape, self.count))
+        for tile in self._mixture.tiles(self._rows, draws, components):
+            overlaps[tile.draws] += tile.probabilities @ self._template[:, tile.rows].T
+        return overlaps
 
     def _telling_rows(self, rows: DataRows, draws: np.ndarray, components: np.ndarray) -> DataRows:
         """Choose rows so that a small cluster has about as many as a large one."""

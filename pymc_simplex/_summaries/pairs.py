@@ -65,7 +65,7 @@ def coclustering(
     together /= fit.size
     np.fill_diagonal(together, 1.0)
 
-    belonging = Labelling(fit.mixture, fit.rows, count).membership(subset)
+    belonging = Labelling(fit, count).membership(subset)
     cluster, confidence = belonging.argmax(axis=0), belonging.max(axis=0)
     strays = fit.mixture.stray_probability(subset)
     is_stray = strays > 0.5

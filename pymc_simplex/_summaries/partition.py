@@ -46,7 +46,7 @@ def point_partition(
         it is not stray. `expected_vi` is the partition's expected loss in bits.
     """
     fit = read_fit(idata, model, var_name, level)
-    labelling = Labelling(fit.mixture, fit.rows, count)
+    labelling = Labelling(fit, count)
     wanted = np.clip(_ASSIGNMENTS // len(fit.rows), _FEWEST_DRAWS, _MOST_DRAWS)
     draws = evenly_spread(fit.size, wanted)
     rng = np.random.default_rng(0)

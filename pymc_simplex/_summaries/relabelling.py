@@ -71,7 +71,7 @@ def relabel(
             [-1.1,  1.1]]])
     """
     fit = read_fit(idata, model, var_name, level)
-    labelling = Labelling(fit.mixture, fit.rows, count)
+    labelling = Labelling(fit, count)
     kept = _chains_of_one_length(fit, labelling)
     chains, draws = np.unravel_index(kept, fit.shape)
     in_order = labelling.components(kept.ravel())

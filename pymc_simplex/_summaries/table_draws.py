@@ -59,12 +59,20 @@ class TableDraws(MixtureDraws):
         background = (lambda _: log_strays.pop()[:, :size]) if self.has_strays else None
         return make_tiles(fill, block, size, draws, components, background)
 
-    def points(self, encoded: np.ndarray) -> np.ndarray:
-        """Return the rows' measurements on the scales that the components typically see."""
-        shares = self.columns.split(encoded).measurements
-        return np.ascontiguousarray(bend(shares, np.median(self._parameters.bends, axis=0))[0])
+    def points(self, values: np.ndarray) -> np.ndarray:
+        """Return the measurements as they are typically bent, the ordered levels and the counts."""
+        shares = self.columns.split(values).measurements
+        axes = [*bend(shares, np.median(self._parameters.bends, axis=0))[0].T]
+        # Whole numbers are spread over their steps, or there would be a valley between any two.
+        rng = np.random.default_rng(0)
+        for j, column in self.columns.of_type("ordered").items():
+            levels = column.find_levels(values[:, j])
+            axes.append(np.where(levels < 0, np.nan, levels) + rng.random(len(values)))
+        for j in self.columns.of_type("count"):
+            axes.append(np.sqrt(values[:, j] + rng.random(len(values))))
+        return np.reshape(axes, (len(axes), len(values))).T
 
-    def answer_alike(self, components: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    def may_join(self, components: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         """Tell, for every draw, which pairs of its components have like unordered categories.
 
         `sizes` are the components' numbers of rows, which say how much two draws differ by chance.

@@ -32,7 +32,7 @@ def cluster_weights(
         that differ between rows are averaged over the fitted rows.
     """
     fit = read_fit(idata, model, var_name, level)
-    labelling = Labelling(fit.mixture, fit.rows, count)
+    labelling = Labelling(fit, count)
     weights = ordered_weights(fit, labelling)
     return xr.DataArray(
         weights.reshape(*fit.shape, -1),

@@ -154,10 +154,12 @@ def test_unconverged_chains_go_on_for_longer_and_then_warn(monkeypatch):
     monkeypatch.setattr(Chain, "advance", lambda *x: (sweeps.append(x[2].sweeps), advance(*x)))
     monkeypatch.setattr(Chain, "disperse", lambda *x: (starts.append(x[0]), disperse(*x)))
     monkeypatch.setattr("pymc_simplex._estimator.base._MOST_DISAGREEMENT", -1)
-    with pytest.warns(ConvergenceWarning, match="Raise max_rounds"):
+    with pytest.warns(ConvergenceWarning, match="disagree on the clusters.*pool all the chains"):
         mixture = quick(n_draws=20, max_rounds=2).fit(X)
     assert (mixture.converged_, mixture.n_rounds_, len(starts)) == (False, 2, 4)
-    assert sweeps == [sweeps[0]] * 4 * 24 + [3 * sweeps[0]] * 4 * 20
+    first, second = sweeps[-160:-80], sweeps[-80:]
+    assert (first, second) == ([first[0]] * 80, [3 * first[0]] * 80)
+    assert sum(sweeps[:-160]) == 4 * 4 * first[0]  # Only the first round has a warm-up.
 
 
 @pytest.mark.parametrize(

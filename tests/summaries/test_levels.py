@@ -171,3 +171,16 @@ def test_plots_of_a_mixed_table(table_fit):
     assert ps.plot_pairs(idata, model=model).shape == (4, 4)
     assert len(ps.plot_profiles(idata, model=model).get_yticks()) == 4
     plt.close("all")
+
+
+def test_a_chain_that_stays_at_another_count_shows_as_doubt():
+    rows = pd.DataFrame(np.repeat([0, 40, 80], [30, 10, 20]) + np.arange(60) / 100)
+    split = [0.5, 0.17, 0.33], [[0], [40], [80]], [1, 1, 1]
+    merged = [0.67, 0, 0.33], [[10], [40], [80]], [100, 1, 1]
+    draws = (np.array([a] * 8 + [b] * 8, float) for a, b in zip(split, merged, strict=True))
+    idata = estimator_tree("spherical", rows, *draws)
+    idata["posterior"] = idata.posterior.to_dataset().isel(chain=[0, 0, 0, 1])
+    # The fourth chain shares its first cluster out as 30 to 10, and agrees on the last.
+    expected = [[15 / 16, 0, 1 / 16], [3 / 16, 0, 13 / 16], [0, 1, 0]]
+    assert_allclose(ps.membership(idata, [0.0, 40, 80]), expected, atol=1e-6)
+    assert_allclose(ps.membership(idata, [0.0, 80], count=2), np.eye(2), atol=1e-6)

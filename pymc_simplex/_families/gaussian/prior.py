@@ -22,7 +22,7 @@ from pymc_simplex._families.gaussian.kernels.wishart import covariances_of
 from pymc_simplex._families.gaussian.screening import Screen
 from pymc_simplex._sampler.engine.chain import Arrays
 from pymc_simplex._sampler.engine.family import SPARE_SLOTS
-from pymc_simplex._sampler.engine.k_means import cluster_means, k_means
+from pymc_simplex._sampler.engine.k_means import cluster_means, half_whitened, k_means
 from pymc_simplex._sampler.engine.sweep import Schedule
 
 
@@ -94,7 +94,8 @@ class GaussianPrior:
 
     def start(self, rng: np.random.Generator, family: Any, data: np.ndarray, most: int) -> Any:
         points = np.nan_to_num((data - self.centre) / self.scale)
-        labels = k_means(rng, points, self.limit_start(len(data), most))
+        axes = points if self._is_diagonal else half_whitened(points)
+        labels = k_means(rng, axes, self.limit_start(len(data), most))
         self.start_rate(family, points, labels)
         return labels
 

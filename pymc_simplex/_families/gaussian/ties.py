@@ -70,12 +70,12 @@ def far_heaps(column: np.ndarray) -> list[float]:
     return [x for x, _, gap in heaps if gap > 10 * max(step, float(known[known != x].std()))]
 
 
-def scatter_in_column(column: np.ndarray, step: float) -> float:
+def scatter_in_column(column: np.ndarray, step: float, least_heap: int = 0) -> float:
     """Return the sum of squares that a column's worst tie may be hiding."""
     known = column[~np.isnan(column)]
     # Even without ties, a trace of scatter keeps every factorisation finite.
     scatter = max(int(np.unique_counts(known).counts.max()) - 1, 0.01) * step**2 / 12
-    for value, count, _ in find_heaps(column):
+    for value, count, _ in (heap for heap in find_heaps(column) if heap[1] >= least_heap):
         # A heap stands for the stretch in which twice as many other values lie, but spreads no
         # wider than a quarter of the column does, which would hide real clusters.
         reach = np.median(np.sort(abs(known[known != value] - value))[:count])

@@ -32,7 +32,9 @@ def new_measurements(columns: Columns, shares: np.ndarray, rows: Rows) -> tuple[
     unbent[:, : rows.size] = np.where(np.isnan(shares), medians, shares).T
     log_cells = log_background(shares, columns.beyond_range)
     background[: rows.size] = log_cells.sum(axis=1, where=~np.isnan(shares))
-    scales = Scales(np.zeros(size), np.zeros((2, size)), medians, unbent, np.zeros(size))
+    scales = Scales(
+        np.zeros(size), np.zeros((2, size)), np.eye(size), medians, unbent, np.zeros(size)
+    )
     work = (
         aligned_zeros(padded),
         aligned_zeros(padded),

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.special import betaln, gammaln
 
 from pymc_simplex._families.gaussian.prior import GaussianPrior, draw_options
+from pymc_simplex._families.table.bend_walk import BendWalk
 from pymc_simplex._families.table.columns import Columns
 from pymc_simplex._families.table.kernels.categories import LEAST_ALPHA
 from pymc_simplex._families.table.kernels.product import Table, sweep_table
@@ -15,7 +16,7 @@ from pymc_simplex._families.table.likelihood import new_categories, new_counts, 
 from pymc_simplex._families.table.scales import bend
 from pymc_simplex._sampler.engine.chain import Arrays
 from pymc_simplex._sampler.engine.family import SPARE_SLOTS
-from pymc_simplex._sampler.engine.k_means import k_means
+from pymc_simplex._sampler.engine.k_means import half_whitened, k_means
 from pymc_simplex._sampler.engine.sweep import Schedule
 
 _MOST_ANSWERS_FOR_K_MEANS = 2000
@@ -28,7 +29,7 @@ class TablePrior:
     columns: Columns
     gaussian: GaussianPrior  # of the bent measurements, in the data's units
     bend_limits: np.ndarray  # (2, D)
-    first_bends: np.ndarray  # where a chain starts
+    bend_walk: BendWalk
     frequencies: np.ndarray  # of each answer
     count_averages: np.ndarray
     concentrations: np.ndarray
@@ -41,7 +42,7 @@ class TablePrior:
     @property
     def variable_names(self) -> tuple[str, ...]:
         return (
-            *(*self.gaussian.variable_names, "bend", "dof", "stray") * (len(self.first_bends) > 0),
+            *(*self.gaussian.variable_names, "bend", "dof", "stray") * (self.n_measurements > 0),
             *("probability",) * (len(self.frequencies) > 0),
             *("count_mean", "dispersion") * (len(self.count_averages) > 0),
         )
@@ -50,9 +51,13 @@ class TablePrior:
     def n_columns(self) -> int:
         return len(self.columns.all)
 
+    @property
+    def n_measurements(self) -> int:
+        return len(self.gaussian.scale)
+
     def schedule(self, n_rows: int) -> Schedule:
         return Schedule(
-            min(20, max(1, round(100 / n_rows**0.5 / max(1, len(self.first_bends) / 10)))),
+            min(20, max(1, round(100 / n_rows**0.5 / max(1, self.n_measurements / 10)))),
             2,
             4 if n_rows < 5000 else 2,
         )
@@ -69,16 +74,18 @@ class TablePrior:
 
     def start(self, rng: np.random.Generator, family: Table, data: np.ndarray, most: int) -> Any:
         shares, answers, counts = self.columns.split(data)
-        medians = self.columns.ranges[2]
-        bent = bend(shares.clip(0, 1), self.first_bends)[0] - bend(medians, self.first_bends)[0]
+        medians, bends = self.columns.ranges[2], self.bend_walk.start
+        bent = np.nan_to_num(bend(shares.clip(0, 1), bends)[0] - bend(medians, bends)[0])
         common = np.argsort(-self.frequencies)[:_MOST_ANSWERS_FOR_K_MEANS]
         indicators = np.zeros((len(data), len(self.frequencies) + 1), "f")
         np.put_along_axis(indicators, answers, 1, axis=1)
         # A measurement's range is about six deviations, and an indicator's only two.
         logs = np.log1p(counts) - np.log1p(self.count_averages)
-        points = np.nan_to_num(np.hstack([bent, indicators[:, common] / 6, logs / 6]))
+        points = np.nan_to_num(
+            np.hstack([half_whitened(bent), indicators[:, common] / 6, logs / 6])
+        )
         labels = k_means(rng, points, self.gaussian.limit_start(len(data), most))
-        self.gaussian.start_rate(family.gaussians, points[:, : len(medians)], labels)
+        self.gaussian.start_rate(family.gaussians, bent, labels)
         return labels
 
     def new_family(self, data: np.ndarray, cap: int) -> Table:
@@ -87,7 +94,8 @@ class TablePrior:
         is_plain = ~(abs(shares - 0.5) > 0.501).any(axis=1)
         gaussians.rows.weights[: len(data)] = is_plain & (len(span) > 0)
         scales, tails = new_measurements(self.columns, shares, gaussians.rows)
-        scales.bends[:], scales.limits[:] = self.first_bends, self.bend_limits
+        scales.bends[:], scales.directions[:] = self.bend_walk
+        scales.limits[:] = self.bend_limits
         tails.dof[:], tails.stray[:] = 20.0, 0.01
         sizes = cap + SPARE_SLOTS, len(self.concentrations)
         items, counted = new_categories(self.columns, answers, *sizes), new_counts(counts, *sizes)
@@ -96,9 +104,7 @@ class TablePrior:
             part.concentrations.chosen[:] = 1
             part.concentrations.options[:] = self.concentrations
             part.concentrations.log_probabilities[:] = self.log_concentration_probabilities
-        return Table(
-            gaussians, scales, tails, items, counted, min(len(span), 3 if len(data) < 5000 else 1)
-        )
+        return Table(gaussians, scales, tails, items, counted, len(span) > 0)
 
     def arrays(self, family: Table, cap: int) -> Arrays:
         return self.gaussian.arrays(family.gaussians, cap) | {
@@ -114,7 +120,7 @@ class TablePrior:
 
     def to_variables(self, arrays: Arrays) -> Arrays:
         variables: Arrays = {}
-        if len(self.first_bends):
+        if self.n_measurements:
             variables |= self.gaussian.to_variables(arrays) | {"bend": arrays["bend"]}
             variables |= {name: arrays[name][..., 0] for name in ("dof", "stray")}
         if len(self.frequencies):

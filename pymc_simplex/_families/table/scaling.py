@@ -6,6 +6,7 @@ from pymc_simplex._families.gaussian import scaling as gaussian
 from pymc_simplex._families.gaussian.prior import GaussianPrior
 from pymc_simplex._families.gaussian.screening import are_copies, distinct_rows
 from pymc_simplex._families.gaussian.ties import resolution, scatter_in_column
+from pymc_simplex._families.table.bend_walk import plan_walk
 from pymc_simplex._families.table.columns import Columns
 from pymc_simplex._families.table.prior import TablePrior
 from pymc_simplex._families.table.scales import bend
@@ -36,11 +37,12 @@ def scale_prior(columns: Columns, encoded: np.ndarray) -> TablePrior:
     seen = np.bincount(answers.ravel(), minlength=columns.starts[-1] + 1)[:-1] + 0.5
     items = columns.item_of_answer
     idle = _IDLE_CONCENTRATION_PER_ROW * len(encoded)
+    measured = _gaussian_prior(columns, known, bends, len(encoded))
     return TablePrior(
         columns,
-        _gaussian_prior(columns, known, bends, len(encoded)),
+        measured,
         limits,
-        bends,
+        plan_walk(shares, bends, limits, measured.floors[1]),
         seen / np.bincount(items, seen)[items],
         (np.nansum(counts, axis=0) + 0.5) / ((~np.isnan(counts)).sum(axis=0) + 1),
         np.geomspace(_LEAST_CONCENTRATION, idle, len(_CONCENTRATION_PROBABILITIES)),
@@ -74,9 +76,9 @@ def _gaussian_prior(
         gaps = np.diff(bent, prepend=-np.inf, append=np.inf)
         cells = np.minimum.reduce([resolution(values) * np.exp(log_slopes), gaps[1:], gaps[:-1]])
         step = np.median(cells)
-        scatter = max(
-            scatter_in_column(bent.repeat(counts), step), ((counts - 1) * cells**2).max() / 12
-        )
+        # A heap with fewer rows than there are columns could not pay for a component of its own.
+        scatter = scatter_in_column(bent.repeat(counts), step, least_heap=size)
+        scatter = max(scatter, ((counts - 1) * cells**2).max() / 12)
         floors[:, j] = scatter / 2, step**2 / 12
     shape, hyper_shape = np.array(gaussian.SHAPES["adaptive"]) + (size - 1) / 2
     hyper_shape += gaussian.extra_hyper_shape(size, n_rows)

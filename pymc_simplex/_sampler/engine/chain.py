@@ -106,9 +106,18 @@ class Chain:
         pilot.disperse(rng)
         sweeps = _PILOT_SWEEPS if len(sample) < 4 * _SMALLEST_PILOT else _PILOT_SWEEPS // 3
         pilot.advance(rng, self.prior.schedule(len(sample))._replace(sweeps=sweeps))
-        self.count, self.weights[:] = pilot.count, pilot.weights
+        self.move_to(pilot)
+
+    def move_to(self, other: "Chain") -> None:
+        """Take the weights and the parameters of a chain with the same prior."""
+        self.count, self.weights[:] = other.count, other.weights
         for name, array in self.arrays.items():
-            array[...] = pilot.arrays[name]
+            array[...] = other.arrays[name]
+
+    def log_densities(self) -> np.ndarray:
+        """Return the mixture's log density at each row of `data`, as of the last sweep."""
+        densities, rows = self.state.densities, slice(len(self.data))
+        return np.log(densities.mixture[rows]) + densities.log_scales[rows]
 
     def advance(self, rng: np.random.Generator, schedule: Schedule) -> np.ndarray:
         """Run sweeps, and return the tries and successes of split, merge, birth and death."""

@@ -18,6 +18,16 @@ def k_means(rng: np.random.Generator, points: np.ndarray, count: int) -> np.ndar
     return labels
 
 
+def half_whitened(points: np.ndarray) -> np.ndarray:
+    """Take the square root of the spread along each principal axis, and keep the total.
+
+    Otherwise k-means cuts correlated data only along their longest axis, which is often mere size.
+    mclust starts in the same way (Scrucca and Raftery 2015).
+    """
+    scores, spreads, _ = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)
+    return scores * np.sqrt(spreads * (spreads @ spreads) / (spreads.sum() or 1))
+
+
 def cluster_means(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Return the mean of each label's points, or zero if it has none."""
     members = labels == np.arange(labels.max() + 1)[:, None]

@@ -64,14 +64,18 @@ def log_likelihood(densities: Densities, weights: Array, count: int) -> float:
 
 
 @nonallocating
-def draw_labels(rng: Generator, table: Array, weights: Array, count: int, to: Partition) -> None:
+def draw_labels(
+    rng: Generator, densities: Densities, weights: Array, count: int, to: Partition
+) -> None:
     """Draw the component of each row, in proportion to weight times density."""
+    table = densities.table
     for row in range(to.n_rows):
         to.labels[row] = rng.random()
     for at in range(0, to.n_rows, WIDTH):
         mixture = repeat(0.0)
         for k in range(count):
             mixture += weights[k] * load(table, (k, at))
+        store(densities.mixture, at, mixture)
         rest, label = load(to.labels, at) * mixture, repeat(0.0)
         for k in range(count - 1):
             rest -= weights[k] * load(table, (k, at))

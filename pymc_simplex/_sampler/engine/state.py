@@ -28,6 +28,7 @@ class Densities(NamedTuple):
     table: Array
     log_scales: Array
     scales: Array  # exp(log_scales), relative to the largest of them
+    mixture: Array  # each row's sum of weight * table, when the labels were last drawn
     proposed_weights: Array
 
 
@@ -58,12 +59,12 @@ def padded_length(n_rows: int) -> int:
 def new_state(n_rows: int, cap: int) -> State:
     """Allocate the state of a mixture of at most `cap` components."""
     padded = padded_length(n_rows)
-    table, log_scales, scales = (aligned_zeros(*lines, padded) for lines in ([cap], [], []))
+    table, (log_scales, scales, mixture) = aligned_zeros(cap, padded), aligned_zeros(3, padded)
     members, sides, batch = (np.zeros(size, "int64") for size in (padded + 1, padded, WIDTH))
     return State(
         np.zeros(cap),
         Partition(n_rows, aligned_zeros(padded), np.zeros(cap + SPARE_SLOTS)),
-        Densities(n_rows, table, log_scales, scales, np.zeros(cap)),
+        Densities(n_rows, table, log_scales, scales, mixture, np.zeros(cap)),
         Deal(members, sides, batch, aligned_zeros(2, WIDTH)),
         np.zeros((4, 2)),
     )

@@ -48,7 +48,7 @@ def run_sweeps(
             count = births_and_deaths(
                 rng, family, odds, densities, log_unit, weights, count, schedule.births, tally
             )
-            draw_labels(rng, densities.table, weights, count, partition)
+            draw_labels(rng, densities, weights, count, partition)
             family.draw_latent(rng, labels, count)
         count_rows(partition, count)
         family.measure(labels, count)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special, stats
 
+from pymc_simplex._families.table.bend_walk import BendWalk
 from pymc_simplex._families.table.columns import Column, Columns
 from pymc_simplex._families.table.kernels.categories import LEAST_ALPHA
 from pymc_simplex._families.table.kernels.counts import DISPERSION_PRIOR
@@ -40,7 +41,7 @@ def table_prior(*labels):
         columns,
         replace(gaussian, centre=low + span * medians, scale=span),
         bend_limits=np.outer([-2.0, 5.0], np.ones(len(span))),
-        first_bends=np.full(len(span), 0.5),
+        bend_walk=BendWalk(np.full(len(span), 0.5), np.triu(np.ones((len(span), len(span))))),
         frequencies=np.hstack([[], *(each / each.sum() for each in shares)]),
         count_averages=np.full(len(columns.of_type("count")), 2.5),
         concentrations=np.array([0.9, 5.0, 80.0]),

@@ -26,6 +26,7 @@ class Scales(NamedTuple):
 
     bends: Array
     limits: Array  # (2, D), the least and the greatest bend
+    directions: Array  # (D, D), the steps that the sampler tries, one in each row
     medians: Array  # of t
     unbent: Array  # (D, padded rows), t; a missing cell holds its latest draw
     previous_bends: Array  # working memory

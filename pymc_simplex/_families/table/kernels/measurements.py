@@ -137,11 +137,11 @@ def find_own_distances(gaussians: Gaussians, tails: Tails, labels: Array, count:
 
 
 @nonallocating
-def _rebend(rows: Rows, scales: Scales, first: int, end: int, work: Array) -> float:
-    """Bend some columns anew, and return the log of their bends' prior and of their slopes."""
+def _rebend(rows: Rows, scales: Scales, work: Array) -> float:
+    """Bend the columns anew, and return the log of the bends' prior and of the slopes."""
     fill(work, 0.0)
     log_density, slopes = 0.0, repeat(0.0)
-    for j in range(first, end):
+    for j in range(len(scales.bends)):
         bend_column(scales, j, rows.weights, rows.columns[j], work)
         is_allowed = scales.limits[0, j] < scales.bends[j] < scales.limits[1, j]
         log_density -= (scales.bends[j] / BEND_SPREAD) ** 2 / 2 if is_allowed else math.inf
@@ -152,42 +152,37 @@ def _rebend(rows: Rows, scales: Scales, first: int, end: int, work: Array) -> fl
 
 @nonallocating
 def update_bends(
-    rng: Generator, gaussians: Gaussians, scales: Scales, labels: Array, filled: int, tries: int
+    rng: Generator, gaussians: Gaussians, scales: Scales, labels: Array, filled: int
 ) -> None:
-    """Move one bend, or all alike, and with them propose every component afresh.
+    """Move the bends along one of their directions, and with them propose every component afresh.
 
-    As in a split, the components' part in the ratio is their evidence and their correction.
+    As in a split, the components' part in the ratio is their evidence and their correction. The
+    rows are left as the proposal bent them, so `prepare_rows` must follow.
     """
     rows, bends, work = gaussians.rows, scales.bends, gaussians.distances.squares
-    spare, current = (len(gaussians.means) - SPARE_SLOTS) // 2, 0.0
+    spare = (len(gaussians.means) - SPARE_SLOTS) // 2
     if rows.n_complete < rows.size:
         for j in range(len(bends)):
             unbend_missing(scales, j, rows.columns[j], rows.observed[j])
+    needed = _rebend(rows, scales, work) + log_uniform(rng)
     for k in range(filled):
-        current += gaussians.log_evidence(k) + gaussians.log_correction(k)
-    for _ in range(tries):
-        first = pick(rng, len(bends))
-        first, end = (0, len(bends)) if rng.random() < 0.2 else (first, first + 1)
-        needed = log_uniform(rng) + current + _rebend(rows, scales, first, end, work)
-        copy(bends, scales.previous_bends)
-        step = random_step(rng, 1.0, 20.0) / math.sqrt(rows.size)
-        for j in range(first, end):
-            bends[j] += step
-        needed -= _rebend(rows, scales, first, end, work)
-        measure_moments(gaussians.moments, rows, labels, filled, spare)
-        proposed = 0.0
-        for k in range(spare, spare + filled):
-            proposed += gaussians.log_evidence(k)
-        for k in range(spare, spare + filled):
-            if proposed > needed:
-                gaussians.propose(rng, k)
-                proposed += gaussians.log_correction(k)
+        needed += gaussians.log_evidence(k) + gaussians.log_correction(k)
+    copy(bends, scales.previous_bends)
+    direction, step = scales.directions[pick(rng, len(bends))], random_step(rng, 0.5, 5.0)
+    for j in range(len(bends)):
+        bends[j] += step * direction[j]
+    proposed = _rebend(rows, scales, work)
+    measure_moments(gaussians.moments, rows, labels, filled, spare)
+    for k in range(spare, spare + filled):
+        proposed += gaussians.log_evidence(k)
+    for k in range(spare, spare + filled):
         if proposed > needed:
-            current = proposed
-            for k in range(filled):
-                gaussians.copy_parameters(spare + k, k)
-                gaussians.clear_statistics(k)
-                gaussians.add_statistics(spare + k, k)
-        else:
-            copy(scales.previous_bends, bends)
-            _rebend(rows, scales, first, end, work)
+            gaussians.propose(rng, k)
+            proposed += gaussians.log_correction(k)
+    if proposed > needed:
+        for k in range(filled):
+            gaussians.copy_parameters(spare + k, k)
+            gaussians.clear_statistics(k)
+            gaussians.add_statistics(spare + k, k)
+    else:
+        copy(scales.previous_bends, bends)

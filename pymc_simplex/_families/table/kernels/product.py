@@ -30,15 +30,15 @@ class Table(NamedTuple):
     tails: Tails
     categories: Categories
     counts: Counts
-    bend_tries: int  # in each sweep, and 0 if there are no measurements
+    has_measurements: bool
 
     def prepare(self) -> None:
-        if self.bend_tries:
+        if self.has_measurements:
             self.gaussians.prepare()
             prepare_rows(self.gaussians.rows, self.scales, self.tails)
 
     def add_log_densities(self, k: int, out: Array) -> None:
-        if self.bend_tries:
+        if self.has_measurements:
             parts = self.gaussians
             fill_distances(parts.rows, parts.means[k], parts.whiteners[k], parts.distances)
             add_log_measurements(self.tails, parts.distances, out)
@@ -56,13 +56,13 @@ class Table(NamedTuple):
         self.counts.copy_parameters(source, target)
 
     def draw_latent(self, rng: Generator, labels: Array, count: int) -> None:
-        if self.bend_tries:
+        if self.has_measurements:
             find_own_distances(self.gaussians, self.tails, labels, count)
             draw_weights(rng, self.gaussians.rows, self.tails)
             self.gaussians.draw_latent(rng, labels, count)
 
     def measure(self, labels: Array, count: int) -> None:
-        if self.bend_tries:
+        if self.has_measurements:
             self.gaussians.measure(labels, count)
         self.categories.measure(labels, count)
         self.counts.measure(labels, count)
@@ -107,8 +107,8 @@ class Table(NamedTuple):
         self.counts.propose(rng, k)
 
     def update(self, rng: Generator, labels: Array, filled: int) -> None:
-        if self.bend_tries:
-            update_bends(rng, self.gaussians, self.scales, labels, filled, self.bend_tries)
+        if self.has_measurements:
+            update_bends(rng, self.gaussians, self.scales, labels, filled)
             self.gaussians.update(rng, labels, filled)
             self.prepare()
         self.categories.update(rng, labels, filled)

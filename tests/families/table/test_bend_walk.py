@@ -1,0 +1,29 @@
+"""The start and the steps of the bends."""
+
+import numpy as np
+from numpy.testing import assert_allclose, assert_array_equal
+
+from pymc_simplex._families.table.bend_walk import plan_walk
+
+LIMITS = np.outer([-20.0, 20.0], np.ones(2))
+
+
+def test_the_walk_starts_on_the_ridge_and_runs_along_it():
+    rng = np.random.default_rng(0)
+    radius = np.exp(rng.normal(0, 0.3, 500))
+    sizes = np.column_stack([radius, radius**2 * np.exp(rng.normal(0, 0.003, 500))])
+    shares = (sizes - sizes.min(axis=0)) / np.ptp(sizes, axis=0)
+    logarithms = np.log(sizes.max(axis=0) / sizes.min(axis=0))
+    start, directions = plan_walk(shares, np.zeros(2), LIMITS, np.zeros(2))
+    assert np.linalg.norm(np.linalg.solve(directions.T, start - logarithms)) < 4
+    spreads = np.linalg.svd(directions, compute_uv=False)
+    assert spreads[0] > 10 * spreads[1]
+
+
+def test_too_few_complete_rows_leave_the_bends_where_they_are():
+    shares = np.random.default_rng(0).random((100, 2))
+    shares[5:50, 0] = shares[50:, 1] = np.nan
+    start, directions = plan_walk(shares, np.array([1.0, 2.0]), LIMITS, np.zeros(2))
+    assert_array_equal(start, [1, 2])
+    assert_allclose(directions, np.diag(np.diag(directions)))
+    assert (np.diag(directions) > 0).all()
