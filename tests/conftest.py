@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 
 import pytensor
 import pytest
@@ -8,6 +9,8 @@ from pytensor.compile.inner_function import HasInnerFunction, link_only_mode
 
 # So that NumPyro runs its chains on separate devices.
 os.environ["JAX_NUM_CPU_DEVICES"] = "2"
+# A shell ignores Ctrl-C in a background job, and some tests need it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # On a new machine, most of the tests' time goes on compiling, and these settings cut it. First,
 # compiling makes millions of small objects, which the garbage collector would keep scanning.
