@@ -3,7 +3,7 @@
 Each time is for the value and the gradient. A peer gets the smallest of a few rules that reaches
 our error, or the promised one, and else the largest. Compiling is timed on its own.
 
-    python benchmarks/choices.py [ranking shares inverse]
+    python benchmarks/choices.py [ranking shares inverse growth]
 """
 
 import argparse
@@ -24,6 +24,7 @@ import pymc_simplex as ps
 
 jax.config.update("jax_enable_x64", True)
 CHECKED = 12  # The rows on which errors are measured.
+GROWTH = [6, 25, 100, 400]
 
 
 def ours(build, *arrays):
@@ -69,11 +70,16 @@ def compare(job, peer_name, build, peer, sizes, arrays, exact, promise=0):
     )
 
 
-def thurstone(x, order, places, nodes):
-    """Chain running integrals by a spectral rule, on one grid that spans each row's scores."""
+def spectral_rule(nodes):
+    """Return Gauss nodes and weights, and the matrix that takes a running integral on them."""
     points, weights = legendre.leggauss(nodes)
     basis = np.linalg.inv(legendre.legvander(points, nodes - 1))
-    running = legendre.legval(points, legendre.legint(basis, lbnd=-1))
+    return points, weights, legendre.legval(points, legendre.legint(basis, lbnd=-1))
+
+
+def thurstone(x, order, places, nodes):
+    """Chain running integrals by a spectral rule, on one grid that spans each row's scores."""
+    points, weights, running = spectral_rule(nodes)
     x = jnp.take_along_axis(x, order, 1)
     low, high = jax.lax.stop_gradient((x.min(1) - 6.5, x.max(1) + 6.5))
     half = (high - low)[:, None] / 2
@@ -85,6 +91,20 @@ def thurstone(x, order, places, nodes):
         return density @ running, density @ weights
 
     return jnp.log(jax.lax.scan(step, below, x[:, :places].T, reverse=True)[1][0])
+
+
+def logistic_chain(x, order, places, nodes):
+    """Do the same for a whole order under logistic noise, on nodes that widen into the tails."""
+    points, weights, running = spectral_rule(nodes)
+    x = jnp.take_along_axis(x, order, 1)
+    t = jax.lax.stop_gradient(x.mean(1, keepdims=True)) + 3 * np.sinh(2.9 * points)
+
+    def step(below, score):
+        odds = jnp.exp(score[:, None] - t)
+        density = 8.7 * np.cosh(2.9 * points) * odds / (1 + odds) ** 2 * below
+        return density @ running, density @ weights
+
+    return jnp.log(jax.lax.scan(step, jnp.ones_like(t), x[:, :places].T, reverse=True)[1][0])
 
 
 def plackett_luce(x, order):
@@ -107,7 +127,8 @@ def time_ranking(rows, options, places, noise="normal"):
         name, sizes = "spectral rule, {} nodes", [48, 64, 96, 128, 192, 256]
 
         def peer(nodes, rows):
-            return partial(thurstone, order=order[rows], places=places, nodes=nodes)
+            chain = thurstone if noise == "normal" else logistic_chain
+            return partial(chain, order=order[rows], places=places, nodes=nodes)
 
     # The check is against our value for each row alone, which the tests hold to 1e-8.
     ranking = partial(ps.PerturbedRanking.dist, noise=noise, top=places)
@@ -184,10 +205,31 @@ def time_inverse(rows, options):
     )
 
 
+def time_growth():
+    """Print the milliseconds for one whole order, among 32, as the options grow."""
+    rng, x, order = np.random.default_rng(0), pt.matrix(), pt.lmatrix()
+    print_header("Noise, ms a row", *(f"{options} options" for options in GROWTH))
+    for noise in ["normal", "gumbel", "logistic", "laplace"]:
+        log_p = pm.logp(ps.PerturbedRanking.dist(x, noise), order).sum()
+        function, calls = pytensor.function([x, order], [log_p, pt.grad(log_p, x)]), {}
+        for options in GROWTH:
+            scores = rng.normal(size=(32, options))
+            seen = pm.draw(ps.PerturbedRanking.dist(scores, noise), 1, 0, mode="FAST_COMPILE")
+            calls[options] = partial(function, scores, seen)
+        print_row(noise, *(f"{1e3 * t / 32:.2g}" for t in best_seconds(calls, rounds=2).values()))
+
+
 JOBS = {
     "ranking": (
         time_ranking,
-        [(500, 6, 6), (200, 20, 3), (100, 20, 20), (30, 100, 100), (5000, 6, 6, "gumbel")],
+        [
+            (500, 6, 6),
+            (200, 20, 3),
+            (100, 20, 20),
+            (30, 100, 100),
+            (5000, 6, 6, "gumbel"),
+            (500, 6, 6, "logistic"),
+        ],
     ),
     "shares": (time_shares, [(1500, 6, 0.07), (1500, 6, 0.4)]),
     "inverse": (time_inverse, [(500, 4), (20, 50)]),
@@ -195,10 +237,14 @@ JOBS = {
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("jobs", nargs="*", choices=list(JOBS))
-    columns = "ms", "RMS error", "Compiling, s"
-    print_header("Job", *columns, "Peer, in JAX", *columns, "Speed over the peer")
-    for name in parser.parse_args().jobs or JOBS:
-        run, cases = JOBS[name]
+    parser.add_argument("jobs", nargs="*", choices=[*JOBS, "growth"])
+    names = parser.parse_args().jobs or [*JOBS, "growth"]
+    if compared := [JOBS[name] for name in names if name in JOBS]:
+        columns = "ms", "RMS error", "Compiling, s"
+        print_header("Job", *columns, "Peer, in JAX", *columns, "Speed over the peer")
+    for run, cases in compared:
         for case in cases:
             run(*case)
+    if "growth" in names:
+        print()
+        time_growth()

@@ -41,8 +41,8 @@ def exact(x):
     return terms.sum(1) * 0.025 / np.sqrt(2 * np.pi)
 
 
-def gauss_hermite(x, chosen):
-    nodes, weights = np.polynomial.hermite_e.hermegauss(32)
+def gauss_hermite(x, chosen, nodes=32):
+    nodes, weights = np.polynomial.hermite_e.hermegauss(nodes)
     leads = jnp.take_along_axis(x, chosen[:, None], 1) - x
     cdf = jax.scipy.special.ndtr(leads[..., None] + nodes)
     rivals = jnp.where((jnp.arange(x.shape[1]) == chosen[:, None])[..., None], 1, cdf)
@@ -116,7 +116,10 @@ def time_likelihood(timer):
     for shape in [(5000, 4), (1000, 50), (20_000, 7)]:
         (x, chosen, _), ones = sample(*shape), np.ones(shape[0])
         contenders = on_each_back_end(likelihood(chosen), x, ones)
-        contenders["Gauss-Hermite, JAX"] = in_jax(partial(gauss_hermite, chosen=chosen), x, ones)
+        # With many options, the usual 32 nodes give only three or four digits.
+        for nodes in (128, 32) if shape[1] > 10 else (32,):
+            peer = partial(gauss_hermite, chosen=chosen, nodes=nodes)
+            contenders[f"{nodes} Gauss-Hermite nodes, JAX"] = in_jax(peer, x, ones)
         report(shape, contenders, np.log(exact(x[:100])[np.arange(100), chosen[:100]]), timer)
 
 
