@@ -1,7 +1,11 @@
 """Finding the centre, width, bounds and kinks of a noise from its curves alone.
 
 A density can have a kink only where its graph changes branch, so the graph's comparisons are
-collected, and bisection finds where each one flips.
+collected, and bisection finds where each one flips. Without those points, triangular noise and
+mixtures with a kink or a narrow second mode can't be tabulated, and a truncated Laplace noise
+misses the promised accuracy.
+
+The result lists *marks*: the points, such as kinks and centres, at which a quadrature should start.
 """
 
 from typing import NamedTuple, Self

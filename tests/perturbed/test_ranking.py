@@ -14,7 +14,7 @@ from numpy.polynomial import legendre
 from numpy.testing import assert_allclose, assert_array_equal
 from pymc.distributions.distribution import support_point
 from pytensor.graph.replace import vectorize_graph
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 from pymc_simplex import PerturbedRanking, log_perturbed_argmax
 from pymc_simplex._perturbed.plackett_luce import PlackettLuce
@@ -176,18 +176,42 @@ def test_gradients(name, order, top):
     ("options", "places"), [(2, 2), (6, 6), (25, 25), (120, 120), (9, 1), (60, 1), (20, 3)]
 )
 def test_the_two_rules_for_normal_noise_agree(options, places):
-    """The top of an order gets an even grid, and its mirror image gets the adaptive rule."""
+    """The top of an order gets an even grid, but with a sure loser listed, the adaptive rule."""
     rng = np.random.default_rng(6)
     x = rng.normal(size=(40, options)) * np.geomspace(0.1, 8, 40)[:, None]
     x[::3, 2:3], scale = -INF, rng.uniform(0.8, 1.2, options)
     orders = np.argsort(-x * rng.choice([1, 0.01], (40, 1)) - rng.normal(size=x.shape))[:, :places]
     orders[np.take_along_axis(x, orders, 1) == -INF] = -1
     log_p, in_x, in_scale = logp("normal", x, orders, scale=scale)
+    with_loser = [np.r_[order[order >= 0], options, order[order < 0]] for order in orders]
+    expected = logp("normal", np.c_[x, np.full(40, -60)], with_loser, places, np.r_[scale, 1])
+    assert_allclose(log_p, expected[0], atol=5e-9, rtol=0)
+    assert_allclose(in_x, expected[1][:, :-1], atol=1e-6)
+    assert_allclose(in_scale, expected[2][:-1], atol=1e-5)
+
     mirrored = [np.r_[order[order >= 0][::-1], order[order < 0]] for order in orders]
     expected = logp("normal", np.where(x == -INF, x, -x), mirrored, 0, scale)
-    assert_allclose(log_p, expected[0], atol=5e-9, rtol=0)
-    assert_allclose(in_x, -expected[1], atol=1e-6)
-    assert_allclose(in_scale, expected[2], atol=1e-5)
+    assert_allclose(log_p, expected[0])
+    assert_allclose(in_x, -expected[1])
+    assert_allclose(in_scale, expected[2])
+
+
+@pytest.mark.parametrize("spread", [300, 3e4])
+def test_a_long_order_that_defies_the_scores(spread):
+    """Most of so small a logp is the distance from the scores to the nearest ones in order."""
+    x = spread * np.random.default_rng(9).normal(size=100)
+    moves = optimize.isotonic_regression(x, increasing=False).x - x
+    log_p, gradient, _ = logp("normal", x, range(100))
+    assert -100 * np.log(100 * spread) < log_p[0] + moves @ moves / 2 < 0
+    assert_allclose(gradient[0], moves, atol=1)
+
+
+def test_groups_that_lie_far_apart_are_independent():
+    x = np.repeat([2e5, 40, 0, -900], 3) + np.tile([-1, 1, 0], 4)
+    log_p, gradient, in_scale = logp("normal", x, range(12))
+    one, one_gradient, one_in_scale = logp("normal", [-1, 1, 0], range(3))
+    assert_allclose(log_p, 4 * one, atol=1e-8, rtol=0)
+    assert_allclose([gradient[0], in_scale], np.tile([one_gradient[0], one_in_scale], 4), atol=1e-7)
 
 
 def test_gradient_in_the_shape_of_the_noise():

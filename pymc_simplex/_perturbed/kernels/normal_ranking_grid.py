@@ -49,9 +49,9 @@ _TOLERANCE = 2e-9
 # In standard deviations of the totals: a window's reach, and the spacing for a short order. Errors
 # add up over the places, and the filter's falls as the 16th power of the spacing.
 _MARGIN, _SPACING = 6.5, 0.42
-# A row is left to the adaptive rule if its windows reach further, on average, than this many nodes
-# from its middle. So are rows that together need more lines, which take 256 bytes each.
-_MOST_NODES, _MOST_LINES = 800, 400_000
+# A row is given up if its windows hold more than this many nodes on average. So are rows that
+# together need more lines, which take 256 bytes each.
+_MOST_NODES, _MOST_LINES = 1600, 400_000
 # Zeros around a window, for the filter to read.
 _PADDING = REACH + 1
 # The columns of a window: its first node and the one after its last, and where node 0 would be
@@ -81,12 +81,13 @@ def _lay_windows(
 
     Each lane's grid is placed and stretched so that the lanes' windows fall on the same nodes.
     """
-    ranked, middle, extent = len(windows), repeat(0.0), repeat(0.0)
+    ranked, middle, extent, width = len(windows), repeat(0.0), repeat(0.0), repeat(0.0)
     for k in range(ranked):
         middle += load(places, (CENTRE, k, 0)) * (1 / ranked)
+        width += (load(places, (HIGH, k, 0)) - load(places, (LOW, k, 0))) * (1 / ranked)
     for k in range(ranked):
         extent += maximum(load(places, (HIGH, k, 0)) - middle, middle - load(places, (LOW, k, 0)))
-    is_kept = extent < ranked * _MOST_NODES * widest_spacing
+    is_kept = width < _MOST_NODES * widest_spacing
     spacing = where(is_kept, extent / largest(where(is_kept, extent / widest_spacing, 0.0)), np.nan)
     for k in range(ranked):
         below = largest(maximum((middle - load(places, (LOW, k, 0))) / spacing, -_MOST_LINES))

@@ -104,6 +104,22 @@ def _write_windows(places: np.ndarray, ranked: int, margin: float) -> Lanes:
     return narrowest
 
 
+@inline
+def _close_gaps(places: np.ndarray, ranked: int) -> None:
+    """Raise the scores below each gap between two windows until the windows touch.
+
+    The totals on either side of such a gap are sure to be in order. So the probability and its
+    gradients stay the same, and the grid need not span the gap.
+    """
+    rise = repeat(0.0)
+    for k in range(1, places.shape[1]):
+        if k < ranked:
+            rise = maximum(load(places, (LOW, k - 1, 0)) - load(places, (HIGH, k, 0)), rise)
+            for field in (CENTRE, LOW, HIGH):
+                store(places, (field, k, 0), load(places, (field, k, 0)) + rise)
+        store(places, (X, k, 0), load(places, (X, k, 0)) + rise)
+
+
 @nonallocating
 def find_tilts(places: np.ndarray, ranked: int, margin: float) -> Lanes:
     """Write the tilts, and windows of about `margin` standard deviations to each side.
@@ -125,4 +141,6 @@ def find_tilts(places: np.ndarray, ranked: int, margin: float) -> Lanes:
         moved, lowest = _centre(places, last) - lowest, _centre(places, last)
         if not any_of((change > 0.05) | (moved * moved > 0.1 * load(places, (_VARIANCE, last, 0)))):
             break
-    return _write_windows(places, ranked, margin)
+    narrowest = _write_windows(places, ranked, margin)
+    _close_gaps(places, ranked)
+    return narrowest

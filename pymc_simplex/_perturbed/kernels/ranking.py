@@ -39,6 +39,9 @@ _LEAST_LOG = -1e12
 _MOST_ROUNDS = 120
 # Places times panels. The grid then takes under 500 MB.
 _MOST_LINES = 600_000
+# An unranked entrant between two ranked ones is read on every pair of panels, in every round. This
+# many readings take a few seconds.
+_MOST_PAIRS = 20_000_000
 
 
 @inline
@@ -112,8 +115,10 @@ def ranking(
         return log_p, x_gradient, scale_gradient, table_gradient
 
     is_settled = np.zeros(rows, np.bool_)
-    if settings[0] == NORMAL and top == orders.shape[1]:
-        found = settle_normal_rows(as_rows(x), as_rows(scale), orders, x_gradient, scale_gradient)
+    if settings[0] == NORMAL and (top == 0 or top == orders.shape[1]):
+        found = settle_normal_rows(
+            as_rows(x), as_rows(scale), orders, top == 0, x_gradient, scale_gradient
+        )
         for row in range(rows):
             log_p[row, 0], is_settled[row] = found[row], not np.isnan(found[row])
             for j in range(options):
@@ -140,6 +145,8 @@ def ranking(
         kept = order.entrants if is_between(order) else order.ranked
         count, result, error = lay_panels(work, offered, panels), np.nan, np.inf
         room = min(most_panels, _MOST_LINES // kept)
+        between = offered - order.ranked if is_between(order) else 0
+        pairs_left = _MOST_PAIRS + 16 * between * count**2
         if count > room:
             log_p[row, 0] = np.nan
             continue
@@ -151,7 +158,8 @@ def ranking(
                 result, error = -np.inf, 0.0
                 break
             added, error, down, up = _plan(grid, order, count, result, parts)
-            if added == 0 or count + added > room or turn == _MOST_ROUNDS - 1:
+            pairs_left -= between * (count + added) ** 2
+            if added == 0 or count + added > room or pairs_left < 0 or turn == _MOST_ROUNDS - 1:
                 break
             count = refine(panels, count, parts, down, up)
         log_p[row, 0] = np.minimum(result, 0.0) if error < _WORST_ERROR else np.nan
