@@ -28,7 +28,7 @@ class _Family(NamedTuple):
     distribution: type[pm.Distribution]
     #: Width, lower bound, upper bound, reach and tolerance. Width and reach affect only speed.
     outline: tuple[float, ...]
-    #: The position of each mark, and how far an anchor may lie from it: zero at a kink.
+    #: Each kink, bound or centre, and how far from it a panel of nodes may start: zero at a kink.
     marks: tuple[tuple[float, float], ...]
     standard: tuple[float, ...] = (0.0, 1.0)
     location_and_scale: LocationAndScale = lambda location, scale: (location, scale)
