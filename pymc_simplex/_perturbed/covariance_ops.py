@@ -22,7 +22,12 @@ from scipy.linalg import helmert
 
 from pymc_simplex._ops.kernel_op import KernelOp
 from pymc_simplex._ops.normalizer import as_matrix
-from pymc_simplex._perturbed.kernels.covariance import SLACK, from_coordinates, log_determinant
+from pymc_simplex._perturbed.kernels.covariance import (
+    SLACK,
+    coordinate_unit,
+    from_coordinates,
+    log_determinant,
+)
 from pymc_simplex._perturbed.race import is_connected
 
 
@@ -48,7 +53,8 @@ class PartialCorrelations(Transform):
         below = (..., *np.tril_indices(rank, -1))
         angles = pt.arctanh(factor[below] / pt.sqrt(left[below]))
         variances = pt.log(left[..., 0]) @ helmert(rank).T
-        return pt.concatenate([variances, angles], axis=-1).astype(value.dtype)
+        points = pt.concatenate([variances, angles], axis=-1) / coordinate_unit(self.options)
+        return points.astype(value.dtype)
 
     def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
         covariance, _, _ = FromCoordinates(self.options).at(value)
@@ -86,15 +92,18 @@ class FromCoordinates(KernelOp):
     def definition(self, *inputs: TensorVariable) -> list[TensorVariable]:
         points, _, of_covariance, of_jacobian = inputs
         points, rank = points.copy(), self.options - 1
-        log_variances = pt.special.log_softmax(points[:, : rank - 1] @ helmert(rank), axis=-1)
+        unit = np.float64(coordinate_unit(self.options))
+        scaled = unit * points
+        log_variances = pt.special.log_softmax(scaled[:, : rank - 1] @ helmert(rank), axis=-1)
         angles = pt.zeros((points.shape[0], rank, rank), "float64")
-        angles = angles[:, *np.tril_indices(rank, -1)].set(points[:, rank - 1 :])
+        angles = angles[:, *np.tril_indices(rank, -1)].set(scaled[:, rank - 1 :])
         log_sech = -pt.log(pt.cosh(angles))
         # Along a row of the factor, each partial correlation takes its share of what is left.
         log_left = 0.5 * log_variances[..., None] + log_sech.cumsum(-1) - log_sech
         covariance = from_factor((pt.tanh(angles) + np.eye(rank)) * pt.exp(log_left), self.options)
         log_jacobian = self.options / 2 * log_variances.sum(-1) + np.float64(0.5 * math.log(rank))
         log_jacobian += (np.arange(rank, 0, -1) * log_sech).sum((1, 2))
+        log_jacobian += points.shape[1] * np.log(unit)
         if of_jacobian.type.shape == (0,):
             return [covariance, log_jacobian, pt.zeros_like(points)]
         cotangents = {covariance: of_covariance, log_jacobian: of_jacobian}

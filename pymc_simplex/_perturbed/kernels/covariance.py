@@ -16,6 +16,15 @@ SLACK = 1e-4
 
 
 @inline
+def coordinate_unit(options: int) -> float:
+    """Return the unit in which the default prior gives each coordinate a spread of about one.
+
+    Samplers start at random points of that size, which in larger units are nearly singular.
+    """
+    return 1 / math.sqrt(2 * options)
+
+
+@inline
 def _fill_factor(
     point: np.ndarray, basis: np.ndarray, left: np.ndarray, factor: np.ndarray
 ) -> float:
@@ -62,8 +71,11 @@ def from_coordinates(
     covariance, log_jacobian = np.empty((rows, options, options)), np.empty(rows)
     gradient, loadings = np.zeros(points.shape), np.empty((options, rank))
     left, factor = np.empty((rank, rank)), np.empty((rank, rank))
+    point, unit = np.empty(points.shape[1]), coordinate_unit(options)
     for row in range(rows):
-        log_jacobian[row] = _fill_factor(points[row], basis, left, factor)
+        for at in range(len(point)):
+            point[at] = unit * points[row, at]
+        log_jacobian[row] = _fill_factor(point, basis, left, factor) + len(point) * math.log(unit)
         for a in range(options):
             for j in range(rank):
                 loadings[a, j] = 0.0
@@ -87,16 +99,16 @@ def from_coordinates(
                         of_entry += basis[a, i] * both * loadings[b, j]
                 if j < i:
                     at = rank - 1 + i * (i - 1) // 2 + j
-                    shrunk = (of_rest + (rank - j) * of_jacobian[row]) * math.tanh(points[row, at])
+                    shrunk = (of_rest + (rank - j) * of_jacobian[row]) * math.tanh(point[at])
                     gradient[row, at] = (
-                        of_entry * left[i, j + 1] / math.cosh(points[row, at]) - shrunk
-                    )
+                        of_entry * left[i, j + 1] / math.cosh(point[at]) - shrunk
+                    ) * unit
                 of_rest += of_entry * factor[i, j]
             for k in range(rank - 1):
                 change = basis[i, k]
                 for other in range(rank):
                     change -= basis[other, k] * left[other, 0] ** 2 / rank
-                gradient[row, k] += 0.5 * (of_rest + options * of_jacobian[row]) * change
+                gradient[row, k] += 0.5 * unit * (of_rest + options * of_jacobian[row]) * change
     return covariance, log_jacobian, gradient
 
 
