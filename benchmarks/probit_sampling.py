@@ -1,8 +1,9 @@
 """Effective draws a CPU second for the correlated probit, beside R's MNP.
 
-Ours is plain `pm.sample`, tuning included. The figure is for the worst parameter. Both sides are
-put on one scale first: differences from the first option, with a mean variance of one. MNP needs
-`Rscript` and the R package MNP.
+Ours is plain `pm.sample`, tuning included. Its time includes compiling the model, but not the
+package's kernels, which are compiled once on a machine and kept on disk. The figure is for the
+worst parameter. Both sides are put on one scale first: differences from the first option, with a
+mean variance of one. MNP needs `Rscript` and the R package MNP.
 
     python benchmarks/probit_sampling.py [--gibbs 50000] [--cases Mode planted]
 """
@@ -54,11 +55,12 @@ def least_ess(coefficients, covariance):
 
 def ours(features, chosen):
     options = features.shape[1]
-    with pm.Model():
+    with pm.Model() as model:
         constants = pm.ZeroSumNormal("constants", 3, shape=options)
         slopes = pm.Normal("slopes", 0, 3, shape=2)
         noise = pm.MvNormal.dist(0, ps.ProbitCovariance("covariance", shape=options))
         ps.PerturbedCategorical("y", constants + features @ slopes, noise, observed=chosen)
+        model.compile_dlogp(mode="FAST_COMPILE")(model.initial_point())
         start = time.process_time()
         idata = pm.sample(cores=1, random_seed=1, quiet=True, compute_convergence_checks=False)
         seconds = time.process_time() - start

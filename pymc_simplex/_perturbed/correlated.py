@@ -14,7 +14,6 @@ from pytensor.tensor.special import log_softmax, softmax
 from pymc_simplex._ops.kernel_op import KernelOp
 from pymc_simplex._ops.normalizer import as_matrix
 from pymc_simplex._ops.observed import known_length, known_value
-from pymc_simplex._perturbed.correction_weights import WEIGHTS, list_edges
 from pymc_simplex._perturbed.independent import shifted
 from pymc_simplex._perturbed.kernels.correlated import (
     MOST_EXACT_OPTIONS,
@@ -45,11 +44,11 @@ class CorrelatedProbit(KernelOp):
         return correlated_probit_of_few if self.has_few_options else correlated_probit
 
     def make_node(self, x: Any, covariance: Any, chosen: Any, *_: Any) -> Apply:
-        settings = [np.array([self.with_slopes])]
-        settings += [] if self.has_few_options else [list_edges(WEIGHTS)]
         shapes = self.infer_shape(None, [x.type.shape])
         outputs = [pt.tensor(dtype="float64", shape=shape) for shape in shapes]
-        return Apply(self, [x, covariance, chosen, *map(pt.constant, settings)], outputs)
+        return Apply(
+            self, [x, covariance, chosen, pt.constant(np.array([self.with_slopes]))], outputs
+        )
 
     def infer_shape(self, node: Apply | None, input_shapes: Sequence[Any]) -> list[Any]:
         rows, options = input_shapes[0]

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
 from pytensor.graph.replace import vectorize_graph
-from scipy import optimize, special
+from scipy import linalg, optimize, special
 
 from pymc_simplex import (
     PerturbedCategorical,
@@ -63,6 +63,22 @@ def one_factor(x, loadings, scales, choice):
     return special.logsumexp(logs) + np.log(step**2 / (2 * np.pi))
 
 
+def polygon(x, loadings, choice):
+    """Integrate two factors and no other noise along rays, over the polygon where `choice` wins."""
+    angles = (np.arange(100_000) + 0.5) * (2 * np.pi / 100_000)
+    leads, rates = (np.delete(a[choice] - a, choice, axis=0) for a in (x, loadings))
+    rates = rates @ [np.cos(angles), np.sin(angles)]
+    crossings = -leads[:, None] / rates
+    near = np.where(rates > 0, crossings, 0).max(0).clip(0)
+    far = np.where(rates < 0, crossings, INF).min(0).clip(near)
+    return np.log((np.exp(-(near**2) / 2) - np.exp(-(far**2) / 2)).mean())
+
+
+def nearly_singular(rng, options, rank, ridge):
+    loadings = rng.normal(size=(options, rank))
+    return loadings @ loadings.T + ridge * np.eye(options)
+
+
 def test_known_values():
     expected = [0.428217, 0.285892, 0.285892]
     assert_allclose(value(perturbed_argmax([0, 0, 0], noise(NESTED))), expected, atol=6e-7)
@@ -82,6 +98,48 @@ def test_matches_an_integral_over_one_factor(options, error, spread):
         scales = rng.uniform(0.6, 1.2, options)
         found = logp(x, np.outer(loadings, loadings) + np.diag(scales**2), choice)[0]
         assert_allclose(found, one_factor(x, loadings, scales, choice), atol=error, rtol=0)
+
+
+@pytest.mark.parametrize(("options", "error"), [(5, 2e-3), (8, 2e-3), (12, 1e-2), (20, 1e-2)])
+@pytest.mark.parametrize("distance", [0, 5])
+def test_two_factors_and_almost_no_other_noise(options, error, distance):
+    rng = np.random.default_rng(11)
+    for choice in rng.integers(options, size=8):
+        # Each option wins where the factors are nearest to its place, so none is hopeless.
+        places = rng.normal(size=(options, 2)) + distance
+        x = -(places**2).sum(1) / 2
+        found = logp(x, places @ places.T + 1e-9 * np.eye(options), choice)[0]
+        assert_allclose(found, polygon(x, places, choice), atol=error, rtol=0)
+
+
+@pytest.mark.parametrize(("blocks", "error"), [(2, 2e-3), (6, 1e-2)])
+@pytest.mark.parametrize("ridge", [1e-1, 1e-3, 1e-6])
+def test_independent_blocks_of_differences_multiply(blocks, error, ridge):
+    rng = np.random.default_rng(12)
+    parts = [nearly_singular(rng, 3, 1 + block % 2, ridge) for block in range(blocks)]
+    x = rng.normal(size=(blocks, 12, 3)) * np.geomspace(0.01, 3, 12)[:, None]
+    first, order = np.zeros(12, int), np.r_[0, 1 + rng.permutation(3 * blocks)]
+    expected = sum(
+        logp(np.c_[first, x[block]], np.pad(parts[block], (1, 0)), first)[0]
+        for block in range(blocks)
+    )
+    covariance = linalg.block_diag(0, *parts)[np.ix_(order, order)]
+    found = logp(np.c_[first, *x][:, order], covariance, first)[0]
+    assert_allclose(found, expected, atol=error, rtol=1e-8)
+
+
+@pytest.mark.parametrize("options", [7, 16])
+@pytest.mark.parametrize("rank", [1, 3])
+def test_hopeless_choices_follow_their_least_unlikely_noise(options, rank):
+    rng = np.random.default_rng(13)
+    x, covariance = 10 * rng.normal(size=(64, options)), nearly_singular(rng, options, rank, 1e-5)
+    leads = np.eye(options)[0] - np.eye(options)[1:]
+    factor = np.linalg.cholesky(leads @ covariance @ leads.T)
+    for row, log_p in zip(x, logp(x, covariance, np.zeros(64, int))[0], strict=True):
+        pulls = optimize.nnls(factor.T, -np.linalg.solve(factor, leads @ row))[0]
+        # Each rival that binds costs the log of its pull besides.
+        bound = -((pulls @ factor) ** 2).sum() / 2
+        assert bound - 5 - np.log1p(3 * pulls * linalg.norm(factor, axis=1)).sum() < log_p < bound
 
 
 @pytest.mark.parametrize("smallest", [1e-1, 1e-3, 1e-6])
@@ -123,6 +181,35 @@ def test_gradients_are_those_of_the_value(options, spread):
     assert_allclose(in_covariance, expected, atol=1e-5 * spread**2)
 
 
+@pytest.mark.parametrize("options", [5, 10])
+def test_value_and_slope_agree_on_the_way_to_a_singular_covariance(options):
+    """The path leads from the series into the sampler and through its doublings, without a jump."""
+    rng = np.random.default_rng(14)
+    x, factors = 0.1 * rng.normal(size=options), nearly_singular(rng, options, 2, 0)
+    log_ridges, step = np.linspace(0, -5, 241, retstep=True)
+    values, slopes = np.zeros((2, len(log_ridges)))
+    for i, ridge in enumerate(np.exp(log_ridges)):
+        (values[i],), _, in_covariance = logp(x, factors + ridge * np.eye(options), 0)
+        slopes[i] = ridge * np.trace(in_covariance)
+    by_simpson = step / 3 * (slopes[:-2] + 4 * slopes[1:-1] + slopes[2:])
+    assert_allclose(values[2:] - values[:-2], by_simpson, atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("options", [5, 10])
+def test_gradients_are_those_of_the_value_where_it_is_sampled(options):
+    rng = np.random.default_rng(15)
+    for ridge in np.geomspace(1e-3, 0.3, 12):
+        x, along_x = 0.3 * rng.normal(size=(2, 4, options))
+        covariance, along = nearly_singular(rng, options, 2, ridge), wishart(rng, options)
+        _, in_x, in_covariance = logp(x, covariance, range(4))
+        ahead, behind = (
+            logp(x + h * along_x, covariance + h * ridge * along, range(4))[0].sum()
+            for h in (1e-5, -1e-5)
+        )
+        slope = (in_x * along_x).sum() + ridge * (in_covariance * along).sum()
+        assert_allclose(slope, (ahead - behind) / 2e-5, atol=1e-5, rtol=1e-6)
+
+
 @given(
     x=arrays(float, st.integers(2, 9), elements=st.floats(-40, 40)),
     seed=st.integers(0, 99),
@@ -136,10 +223,12 @@ def test_units_labels_and_common_shocks_change_nothing(x, seed, unit):
     assert_allclose(np.exp(log_p).sum(), 1, atol=1e-9 if options <= 4 else 2e-3)
     for other in [
         logp(unit * (rows + 3), unit**2 * covariance, every),
-        logp(rows[:, order], covariance[np.ix_(order, order)], order.argsort()),
         logp(rows, covariance + shock + shock[:, None], every),
     ]:
         assert_allclose(other[0], log_p, atol=1e-8, rtol=1e-9)
+    # The sampler takes the rivals in their order, so its error depends on that.
+    relabelled = logp(rows[:, order], covariance[np.ix_(order, order)], order.argsort())[0]
+    assert_allclose(relabelled, log_p, atol=1e-8 if options <= 4 else 2e-3, rtol=1e-9)
 
 
 def test_options_not_on_offer_drop_out():
@@ -168,12 +257,16 @@ def test_bad_rows_stay_apart_and_huge_ones_keep_their_winner(options):
 
 
 @pytest.mark.parametrize("options", [4, 6])
-@pytest.mark.parametrize("gap", [1e3, 1e7])
+@pytest.mark.parametrize("gap", [1e3, 1e5, 1e7, 1e12])
 def test_far_behind_is_a_quadratic(options, gap):
     log_p, in_x, _ = logp(np.arange(options) * gap, np.eye(options), 0)
     x, chosen = pt.constant(np.arange(options) * gap), 0
-    assert_allclose(log_p, value(pm.logp(PerturbedCategorical.dist(x), chosen)), rtol=1e-6)
-    assert in_x[0, 0] > gap
+    assert_allclose(log_p, value(pm.logp(PerturbedCategorical.dist(x), chosen)), rtol=1e-9)
+    # The chosen option meets its best rivals at the mean of their scores.
+    meeting = max(
+        (np.arange(first, options).sum() / (options - first + 1)) for first in range(1, options)
+    )
+    assert_allclose(in_x[0, 0], gap * meeting, rtol=1e-3)
 
 
 def test_any_axis_a_mean_and_a_covariance_for_each_row():

@@ -10,21 +10,35 @@ where w = exp(2 y), a = (h + k)^2 / 8 and b = (h - k)^2 / 8.
 """
 
 import numpy as np
+from numpy.polynomial import legendre
 
 from pymc_simplex._compile.elementary import exp, log
 from pymc_simplex._compile.jit import nonallocating
-from pymc_simplex._compile.lanes import WIDTH, Lanes, largest, maximum, minimum, repeat, sqrt, where
+from pymc_simplex._compile.lanes import (
+    WIDTH,
+    Lanes,
+    any_of,
+    largest,
+    maximum,
+    minimum,
+    repeat,
+    sqrt,
+    where,
+)
 from pymc_simplex._perturbed.kernels.gauss_rule import NODES, RULE, WEIGHTS
-from pymc_simplex._perturbed.kernels.noises import LOG_ROOT_TWO_PI, normal_log_cdf
+from pymc_simplex._perturbed.kernels.noises import LOG_ROOT_TWO_PI, normal, normal_log_cdf
 
 # The integral ends where the log of its integrand has fallen this far.
 _DROP = 30.0
 # The greatest length of a panel, in y.
 _PANEL = 4.0
+# The short rule, on [-1, 1], and how far it keeps seven digits.
+_SHORT_NODES, _SHORT_WEIGHTS = legendre.leggauss(20)
+_STRONGEST, _LEAST_LIKELY = 0.995, 1e-6
 
 
 @nonallocating
-def bivariate_log_cdf(h: Lanes, k: Lanes, correlation: float) -> Lanes:
+def bivariate_log_cdf(h: Lanes, k: Lanes, correlation: Lanes) -> Lanes:
     """Return log P(X < h, Y < k) for standard normals with a correlation inside (-1, 1)."""
     a, b = 0.125 * (h + k) * (h + k) + 1e-100, 0.125 * (h - k) * (h - k) + 1e-100
     last_w = (1 + correlation) / (1 - correlation)
@@ -51,3 +65,26 @@ def bivariate_log_cdf(h: Lanes, k: Lanes, correlation: float) -> Lanes:
     opposed = where(overlap > 0.0, inner + log(overlap), -np.inf)
     larger = maximum(grown, opposed)
     return larger + log(1.0 + exp(minimum(grown, opposed) - larger))
+
+
+@nonallocating
+def quick_bivariate_log_cdf(h: Lanes, k: Lanes, correlation: Lanes) -> Lanes:
+    """Do what `bivariate_log_cdf` does, to seven digits or more, and mostly by one short rule.
+
+    The rule starts from a correlation of zero. Its variable is v, where v^4 is w or 1 / w.
+    """
+    sign, strength = where(correlation < 0.0, -1.0, 1.0), abs(correlation)
+    a, b = 0.125 * (h + sign * k) * (h + sign * k), 0.125 * (h - sign * k) * (h - sign * k)
+    length, mass = 1.0 - sqrt(sqrt((1.0 - strength) / (1.0 + strength))), repeat(0.0)
+    for node in range(len(_SHORT_NODES)):
+        v = 1.0 - length * (0.5 + 0.5 * _SHORT_NODES[node])
+        w = (v * v) * (v * v)
+        inverse = 1.0 / (w * (1.0 + w))
+        bell = exp(-(1.0 + w) * (a + b * (1.0 + w) * inverse))
+        mass += _SHORT_WEIGHTS[node] * v * w * inverse * bell
+    (h_cdf, h_exponent, _, _, _), (k_cdf, k_exponent, _, _, _) = normal(h), normal(k)
+    p = h_cdf * k_cdf * exp(h_exponent + k_exponent) + sign * length * mass * (1 / np.pi)
+    is_beyond = (strength > _STRONGEST) | (p < _LEAST_LIKELY)
+    if any_of(is_beyond):
+        return where(is_beyond, bivariate_log_cdf(h, k, correlation), log(p))
+    return log(p)

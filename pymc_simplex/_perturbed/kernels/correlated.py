@@ -4,6 +4,7 @@ A row with up to three rivals on offer is integrated exactly. One with more goes
 propagation, which takes much longer to compile, and so has an entry kernel of its own.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,11 @@ from pymc_simplex._perturbed.kernels.differences import (
     set_up,
     write_leads,
 )
-from pymc_simplex._perturbed.kernels.expectation_propagation import log_probability, new_propagation
+from pymc_simplex._perturbed.kernels.expectation_propagation import (
+    PRIOR,
+    log_probability,
+    new_propagation,
+)
 from pymc_simplex._perturbed.kernels.propagation_gradient import differentiate, new_gradient
 from pymc_simplex._perturbed.kernels.scratch import new_lanes
 from pymc_simplex._perturbed.kernels.trivariate import (
@@ -32,6 +37,9 @@ from pymc_simplex._perturbed.kernels.trivariate import (
 from pymc_simplex._perturbed.kernels.trivariate_tails import log_cdf_in_tails
 
 MOST_EXACT_OPTIONS, MOST_OPTIONS = 4, 20
+# In the tails a slope is the exponential of a difference of logarithms, which loses its digits.
+# Below this, the log-probability is a quadratic in the leads to nine digits, and is continued so.
+_LOWEST = -1e11
 _PATH_LINES, _READINGS_LINES = (int(np.prod(shape[:-1])) for shape in (PATH_SHAPE, READINGS_SHAPE))
 
 type Results = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -104,6 +112,25 @@ def _integrate_small_rows(choices: Choices) -> None:
     _integrate_with(choices, new_contest(3), scratch)
 
 
+@inline
+def _integrate_in_tails(
+    correlation: np.ndarray, count: int, scratch: _Scratch
+) -> tuple[float, float]:
+    """Return the log-probability, and the factor by which the leads had to be shrunk for it."""
+    leads, shrinkage = scratch.leads, 1.0
+    for _ in range(5):
+        log_p = log_cdf_in_tails(
+            leads, correlation, count < 3, scratch.lead_slopes, scratch.pair_slopes
+        )
+        if _LOWEST < log_p < np.inf:
+            break
+        factor = math.sqrt(2 * log_p / _LOWEST) if math.isfinite(log_p) else 1e3
+        shrinkage *= factor
+        for a in range(count):
+            leads[a] /= factor
+    return log_p, shrinkage
+
+
 @nonallocating
 def _integrate_with(choices: Choices, contest: Contest, scratch: _Scratch) -> None:
     """Pad a row that has fewer than three rivals with hopeless ones, and integrate it."""
@@ -126,7 +153,8 @@ def _integrate_with(choices: Choices, contest: Contest, scratch: _Scratch) -> No
             shrinkage = write_leads(choices, row, contest, leads)
             log_p = follow_path(leads, path, panels, readings, lead_slopes, pair_slopes)
             if np.isnan(log_p):
-                log_p = log_cdf_in_tails(leads, correlation, count < 3, lead_slopes, pair_slopes)
+                log_p, further = _integrate_in_tails(correlation, count, scratch)
+                shrinkage *= further
             for k in range(3):
                 i, j = (k + 1) % 3, (k + 2) % 3
                 slopes[i, j] = slopes[j, i] = 0.5 * pair_slopes[k]
@@ -146,7 +174,7 @@ def _integrate_with(choices: Choices, contest: Contest, scratch: _Scratch) -> No
 
 
 @subroutine
-def _propagate_large_rows(choices: Choices, edges: np.ndarray) -> None:
+def _propagate_large_rows(choices: Choices) -> None:
     """Settle the rows with more than three rivals, taking those with equal numbers together."""
     rows, options = choices.x.shape
     size = max(options - 1, 0)
@@ -171,12 +199,12 @@ def _propagate_large_rows(choices: Choices, edges: np.ndarray) -> None:
                 shrinkage[lane] = write_leads(choices, row, contest, leads) if is_valid else 0.0
                 for a in range(count):
                     rivals[lane, a], sharpness[lane, a] = contest.rivals[a], contest.sharpness[a]
-                    work.prior_mean[a, lane] = leads[a] if is_valid else 0.0
+                    work.means[PRIOR, a, lane] = leads[a] if is_valid else 0.0
                     for b in range(a + 1):
-                        work.covariance[a, b, lane] = (
+                        work.covariances[PRIOR, a, b, lane] = (
                             contest.correlation[a, b] if is_valid else 1.0 * (a == b)
                         )
-            store(log_p, 0, log_probability(work, count, edges))
+            store(log_p, 0, log_probability(work, count, queued - first))
             if len(choices.x_slopes):
                 differentiate(work, count, gradient)
             for lane in range(min(WIDTH, queued - first)):
@@ -207,11 +235,7 @@ def correlated_probit_of_few(
 
 @kernel
 def correlated_probit(
-    x: np.ndarray,
-    covariance: np.ndarray,
-    chosen: np.ndarray,
-    with_slopes: np.ndarray,
-    edges: np.ndarray,
+    x: np.ndarray, covariance: np.ndarray, chosen: np.ndarray, with_slopes: np.ndarray
 ) -> Results:
     """Return each row's log-probability, and its derivatives in that row's logits and covariance.
 
@@ -219,5 +243,5 @@ def correlated_probit(
     """
     choices = _read_choices(x, covariance, chosen, with_slopes[0])
     _integrate_small_rows(choices)
-    _propagate_large_rows(choices, edges)
+    _propagate_large_rows(choices)
     return choices.log_p, choices.x_slopes, choices.covariance_slopes

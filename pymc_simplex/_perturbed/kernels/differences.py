@@ -13,7 +13,7 @@ from pymc_simplex._compile.jit import inline, nonallocating, subroutine
 #: A lead, in standard deviations, that is certain to hold.
 CERTAIN = 1e12
 # Beyond this many standard deviations behind, the log-probability is continued as a quadratic.
-_FARTHEST = 1e4
+_FARTHEST = 1e8
 
 
 class Choices(NamedTuple):

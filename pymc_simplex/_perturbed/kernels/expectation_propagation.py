@@ -1,10 +1,12 @@
 """The log-probability that a normal vector is positive, for one vector in each lane.
 
 Expectation propagation (EP) replaces each condition w_i > 0 with a Gaussian factor, the *site*
-exp(shift w_i - precision w_i^2 / 2). The Gaussian without site i is its *cavity*. Each site is
+exp(-precision (w_i - centre)^2 / 2). The Gaussian without site i is its *cavity*. Each site is
 adjusted until the whole Gaussian has the mean and variance in w_i that the cavity has when it is
-cut off at zero (Cunningham, Hennig and Lacoste-Julien 2011). The result is smooth, needs no random
-numbers, treats all variables alike and keeps its accuracy in the tails.
+cut off at zero (Cunningham, Hennig and Lacoste-Julien 2011).
+
+A cavity is usually found by dividing a site out. In the tails a site can hold all but 1e-16 of its
+variable's precision, so here each cavity is built from the prior and the other sites.
 """
 
 from typing import NamedTuple
@@ -16,6 +18,7 @@ from pymc_simplex._compile.jit import inline, nonallocating, subroutine
 from pymc_simplex._compile.lanes import (
     WIDTH,
     Lanes,
+    Mask,
     any_of,
     load,
     maximum,
@@ -24,45 +27,49 @@ from pymc_simplex._compile.lanes import (
     store,
     where,
 )
-from pymc_simplex._perturbed.kernels.cumulant_correction import Series, new_series, sum_series
-from pymc_simplex._perturbed.kernels.noises import LOG_ROOT_TWO_PI, normal_log_cdf
+from pymc_simplex._perturbed.kernels.noises import normal_log_cdf
+from pymc_simplex._perturbed.kernels.remainder import Remainder, find_remainder, new_remainder
 from pymc_simplex._perturbed.kernels.scratch import new_lanes
-from pymc_simplex._perturbed.kernels.truncated_normal import (
-    HIGHEST,
-    hazard_mean_variance,
-    write_cumulants,
-)
+from pymc_simplex._perturbed.kernels.site_errors import SiteErrors, describe_site, new_site_errors
+from pymc_simplex._perturbed.kernels.truncated_normal import HIGHEST, hazard_mean_variance
 
 #: Sweeps end when no variable's mean or standard deviation moves by this many standard deviations.
-TOLERANCE, MOST_SWEEPS = 1e-8, 200
+TOLERANCE, MOST_SWEEPS = 1e-8, 1000
+# Far in the tails each site is either on or off, and sweeps can cycle. After this many, a sweep
+# ends at its first large move, which is Murty's (1974) rule against cycles.
+_FREE_SWEEPS = 30
+#: The Gaussians: the input, that with the sites that a sweep has passed, and that with others too.
+PRIOR, _PASSED, _CAVITY = range(3)
+_LEAST_VARIANCE = 1e-17
 
 
 class Propagation(NamedTuple):
-    """Vectors of shape (size, WIDTH) and matrices of shape (size, size, WIDTH)."""
+    """Each array's last axis holds the lanes."""
 
-    #: The input: the vector's mean. Its variances are one.
-    prior_mean: np.ndarray
-    #: The input correlations, which become the covariance with the sites. Only j <= i is kept.
-    covariance: np.ndarray
-    mean: np.ndarray
+    #: Of each Gaussian. The input's variances are one, and only entries with j <= i are kept.
+    means: np.ndarray
+    covariances: np.ndarray
     site_precision: np.ndarray
-    site_shift: np.ndarray
+    site_centre: np.ndarray
     #: The cavity's mean in units of its standard deviation.
     cavity_score: np.ndarray
     #: The share of the cavity's variance that is left when it is cut off.
     variance_left: np.ndarray
-    #: One over each variable's standard deviation with the sites.
+    #: The derivative of EP's log-probability in the prior mean.
+    prior_pull: np.ndarray
+    #: One over each variable's standard deviation with all the sites.
     sharpness: np.ndarray
     column: np.ndarray
     moments: np.ndarray
-    series: Series
+    errors: SiteErrors
+    remainder: Remainder
 
 
 @subroutine
 def new_propagation(size: int) -> Propagation:
     return Propagation(
-        new_lanes(size),
-        new_lanes(size * size).reshape(size, size, WIDTH),
+        new_lanes(3 * size).reshape(3, size, WIDTH),
+        new_lanes(3 * size * size).reshape(3, size, size, WIDTH),
         new_lanes(size),
         new_lanes(size),
         new_lanes(size),
@@ -71,92 +78,105 @@ def new_propagation(size: int) -> Propagation:
         new_lanes(size),
         new_lanes(size),
         new_lanes(HIGHEST + 1),
-        new_series(size),
+        new_site_errors(size),
+        new_remainder(size),
     )
 
 
 @inline
-def _update_site(work: Propagation, size: int, i: int) -> tuple[Lanes, Lanes]:
-    """Match variable i's moments. Return the ratio of its variances, and its squared move."""
-    covariance, mean = work.covariance, work.mean
-    old_mean, old_variance = load(mean, (i, 0)), load(covariance, (i, i, 0))
-    precision = 1.0 / old_variance
-    cavity_precision = maximum(precision - load(work.site_precision, (i, 0)), 1e-15 * precision)
-    cavity_sharpness = sqrt(cavity_precision)
-    cavity_sd = 1.0 / cavity_sharpness
-    z = (old_mean * precision - load(work.site_shift, (i, 0))) * cavity_sd
-    hazard, cut_mean, cut_variance = hazard_mean_variance(z, work.moments)
-    pull = hazard / cut_variance
-    store(work.site_precision, (i, 0), pull * cut_mean * cavity_precision)
-    store(work.site_shift, (i, 0), pull * (cut_variance + cut_mean * cut_mean) * cavity_sharpness)
+def _absorb(
+    work: Propagation, i: int, source: int, target: int, start: int, end: int
+) -> tuple[Lanes, Lanes]:
+    """Multiply a Gaussian by site i, and write the variables from `start` to `end` of the product.
+
+    Return the share of w_i's variance that is left, and the site's squared distance from its mean.
+    """
+    means, covariances, precision = work.means, work.covariances, load(work.site_precision, (i, 0))
+    left = 1.0 / (1.0 + precision * maximum(load(covariances, (source, i, i, 0)), _LEAST_VARIANCE))
+    gain, gap = precision * left, load(work.site_centre, (i, 0)) - load(means, (source, i, 0))
+    for j in range(start, end):
+        store(work.column, (j, 0), load(covariances, (source, max(i, j), min(i, j), 0)))
+    for j in range(start, end):
+        regression = gain * load(work.column, (j, 0))
+        store(means, (target, j, 0), load(means, (source, j, 0)) + regression * gap)
+        for k in range(start, j + 1):
+            explained = regression * load(work.column, (k, 0))
+            store(covariances, (target, j, k, 0), load(covariances, (source, j, k, 0)) - explained)
+    return left, gain * gap * gap
+
+
+@inline
+def _update_site(work: Propagation, i: int, cavity: int, is_held: Mask) -> Lanes:
+    """Match variable i's moments, and return its squared move."""
+    sd = sqrt(maximum(load(work.covariances, (cavity, i, i, 0)), _LEAST_VARIANCE))
+    sharpness = 1.0 / sd
+    z = load(work.means, (cavity, i, 0)) * sharpness
+    hazard, mean, variance = hazard_mean_variance(z, work.moments)
+    precision, centre = load(work.site_precision, (i, 0)), load(work.site_centre, (i, 0))
+    inverse = 1.0 / (mean * variance)
+    new_precision = hazard * inverse * (mean * sharpness) * (mean * sharpness)
+    store(work.site_precision, (i, 0), where(is_held, precision, new_precision))
+    new_centre = sd * (mean + variance * variance * inverse)
+    store(work.site_centre, (i, 0), where(is_held, centre, new_centre))
     store(work.cavity_score, (i, 0), z)
-    store(work.variance_left, (i, 0), cut_variance)
+    store(work.variance_left, (i, 0), variance)
+    store(work.prior_pull, (i, 0), hazard * sharpness)
 
-    new_mean, new_variance = cut_mean * cavity_sd, cut_variance * cavity_sd * cavity_sd
-    move, growth = new_mean - old_mean, new_variance - old_variance
-    for j in range(size):
-        regression = load(covariance, (max(i, j), min(i, j), 0)) * precision
-        store(work.column, (j, 0), regression)
-        store(mean, (j, 0), load(mean, (j, 0)) + regression * move)
-        scaled = regression * growth
-        for k in range(j + 1):
-            entry = load(covariance, (j, k, 0)) + scaled * load(work.column, (k, 0))
-            store(covariance, (j, k, 0), entry)
-    # Variable i's own entries may have shrunk by many digits, so they are not left as differences.
-    for j in range(size):
-        store(covariance, (max(i, j), min(i, j), 0), load(work.column, (j, 0)) * new_variance)
-    store(mean, (i, 0), new_mean)
-    squared_move = (move * move + growth * growth * precision) * precision
-    return new_variance * precision, where(hazard > 0.0, squared_move, 0.0)
-
-
-@inline
-def prior_pull(work: Propagation, i: int) -> Lanes:
-    """Return the derivative of EP's log-probability in the prior mean of variable i."""
-    return load(work.site_shift, (i, 0)) - load(work.site_precision, (i, 0)) * load(
-        work.mean, (i, 0)
+    # In units of the cavity, the old site gave the precision 1 + gain.
+    gain = precision * sd * sd
+    move, growth = (
+        mean * (1.0 + gain) - (z + gain * centre * sharpness),
+        variance * (1.0 + gain) - 1.0,
     )
+    return move * move * variance + growth * growth
 
 
 @nonallocating
-def log_probability(work: Propagation, size: int, edges: np.ndarray) -> Lanes:
-    """Run EP on the first `size` variables, and add the correction with these edges."""
-    log_p = repeat(0.0)
+def _fit_sites(work: Propagation, size: int) -> None:
     for i in range(size):
-        store(work.mean, (i, 0), load(work.prior_mean, (i, 0)))
-        store(work.site_precision, (i, 0), log_p)
-        store(work.site_shift, (i, 0), log_p)
-    for _ in range(MOST_SWEEPS):
-        determinant_root, moved = repeat(1.0), repeat(0.0)
+        store(work.site_precision, (i, 0), repeat(0.0))
+        store(work.site_centre, (i, 0), repeat(0.0))
+    for sweep in range(MOST_SWEEPS):
+        moved, passed = repeat(0.0), PRIOR
         for i in range(size):
-            ratio, squared_move = _update_site(work, size, i)
-            determinant_root *= sqrt(ratio)
-            moved += squared_move
-        log_p += log(determinant_root)
+            cavity = passed
+            for j in range(size - 1, i, -1):
+                _absorb(work, j, cavity, _CAVITY, i, j)
+                cavity = _CAVITY
+            moved += _update_site(
+                work, i, cavity, moved > (np.inf if sweep < _FREE_SWEEPS else 1.0)
+            )
+            _absorb(work, i, passed, _PASSED, i + 1, size)
+            passed = _PASSED
         if not any_of(moved > TOLERANCE**2):
             break
 
-    series = work.series
-    for i in range(size):
-        z = load(work.cavity_score, (i, 0))
-        hazard, cut_mean, cut_variance = hazard_mean_variance(z, work.moments)
-        # Both are log Phi(z) + z^2 / 2 - mean^2 / (2 variance), without its cancellation.
-        on_left = -log(hazard) - LOG_ROOT_TWO_PI - 0.5 * cut_mean * cut_mean / cut_variance
-        on_right = (
-            normal_log_cdf(z) - 0.5 * hazard * (z * z * cut_mean + z + cut_mean) / cut_variance
-        )
-        log_p += where(z < 0.0, on_left, on_right) - 0.5 * log(cut_variance)
-        log_p += 0.5 * prior_pull(work, i) * load(work.prior_mean, (i, 0))
-        log_p += 0.5 * load(work.mean, (i, 0)) * load(work.site_shift, (i, 0))
 
-        write_cumulants(z, work.moments, series.cumulants[i])
-        sharpness = 1.0 / sqrt(load(work.covariance, (i, i, 0)))
+@nonallocating
+def log_probability(work: Propagation, size: int, rows: int) -> Lanes:
+    """Run EP on the first `size` variables, and add the remainder in the first `rows` lanes.
+
+    EP's probability is the prior's mean of all the sites' product, times each cavity's chance of
+    its condition over its mean of its site.
+    """
+    _fit_sites(work, size)
+    errors, covariance, log_p = work.errors, work.covariances[_PASSED], repeat(0.0)
+    for i in range(size):
+        left, squared_distance = _absorb(work, i, _PASSED if i else PRIOR, _PASSED, 0, size)
+        # Variable i's own entries may shrink by many digits, which a difference would lose.
+        for j in range(size):
+            store(covariance, (max(i, j), min(i, j), 0), load(work.column, (j, 0)) * left)
+        z = load(work.cavity_score, (i, 0))
+        hazard, mean, variance = hazard_mean_variance(z, work.moments)
+        log_p += normal_log_cdf(z) + 0.5 * (hazard / mean - squared_distance + log(left / variance))
+        describe_site(errors, i, z, work.moments)
+
+    for i in range(size):
+        sharpness = 1.0 / sqrt(maximum(load(covariance, (i, i, 0)), 1e-100))
         store(work.sharpness, (i, 0), sharpness)
-        store(series.powers, (1, i, i, 0), repeat(0.0))
+        store(errors.correlation, (i, i, 0), repeat(0.0))
         for j in range(i):
-            correlation = (
-                load(work.covariance, (i, j, 0)) * sharpness * load(work.sharpness, (j, 0))
-            )
-            store(series.powers, (1, i, j, 0), correlation)
-            store(series.powers, (1, j, i, 0), correlation)
-    return log_p + sum_series(series, size, edges)
+            correlation = load(covariance, (i, j, 0)) * sharpness * load(work.sharpness, (j, 0))
+            store(errors.correlation, (i, j, 0), correlation)
+            store(errors.correlation, (j, i, 0), correlation)
+    return log_p + find_remainder(errors, size, rows, work.remainder)

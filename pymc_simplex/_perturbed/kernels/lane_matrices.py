@@ -2,8 +2,20 @@
 
 import numpy as np
 
-from pymc_simplex._compile.jit import nonallocating
-from pymc_simplex._compile.lanes import load, repeat, store
+from pymc_simplex._compile.jit import inline, nonallocating, subroutine
+from pymc_simplex._compile.lanes import WIDTH, Lanes, load, repeat, store
+from pymc_simplex._perturbed.kernels.scratch import new_lanes
+
+
+@subroutine
+def new_matrix(size: int) -> np.ndarray:
+    return new_lanes(size * size).reshape(size, size, WIDTH)
+
+
+@inline
+def add(array: np.ndarray, index: tuple[int, ...], term: Lanes) -> None:
+    """Add to the lanes that start at `array[index]`."""
+    store(array, index, load(array, index) + term)
 
 
 @nonallocating

@@ -1,6 +1,6 @@
 """The exact gradient of `expectation_propagation.log_probability`.
 
-EP's own estimate is stationary in the sites, so its gradient is explicit. The correction is not,
+EP's own estimate is stationary in the sites, so its gradient is explicit. The remainder is not,
 and the sites' response is found by sweeping the adjoint equations as EP swept the sites.
 
 All of it is in the standardised variables y, with correlations Q. Suppose that the log of cavity i
@@ -14,17 +14,15 @@ from typing import NamedTuple
 import numpy as np
 
 from pymc_simplex._compile.jit import inline, nonallocating, subroutine
-from pymc_simplex._compile.lanes import WIDTH, any_of, load, minimum, repeat, sqrt, store
-from pymc_simplex._perturbed.kernels.cumulant_correction import Series
+from pymc_simplex._compile.lanes import any_of, load, repeat, sqrt, store, where
 from pymc_simplex._perturbed.kernels.expectation_propagation import (
     MOST_SWEEPS,
     TOLERANCE,
     Propagation,
-    prior_pull,
 )
-from pymc_simplex._perturbed.kernels.lane_matrices import multiply_transposed
+from pymc_simplex._perturbed.kernels.lane_matrices import multiply_transposed, new_matrix
 from pymc_simplex._perturbed.kernels.scratch import new_lanes
-from pymc_simplex._perturbed.kernels.truncated_normal import HIGHEST, UNFELT
+from pymc_simplex._perturbed.kernels.site_errors import SiteErrors
 
 
 class Gradient(NamedTuple):
@@ -46,53 +44,49 @@ class Gradient(NamedTuple):
 
 @subroutine
 def new_gradient(size: int) -> Gradient:
-    square = (size, size, WIDTH)
     return Gradient(
         new_lanes(size),
-        new_lanes(size * size).reshape(square),
+        new_matrix(size),
         new_lanes(size),
         new_lanes(size),
         new_lanes(size),
         new_lanes(size),
-        new_lanes(size * size).reshape(square),
-        new_lanes(size * size).reshape(square),
-        new_lanes(size * size).reshape(square),
+        new_matrix(size),
+        new_matrix(size),
+        new_matrix(size),
     )
 
 
 @inline
 def _direct_effects(work: Propagation, size: int, gradient: Gradient) -> None:
-    """Find the correction's derivatives in the covariance of y, and in each cavity alone."""
-    series = work.series
+    """Find the remainder's derivatives in the covariance of y, and in each cavity alone."""
+    errors, slopes = work.errors, work.remainder.slopes
     for i in range(size):
         diagonal = repeat(0.0)
         for j in range(size):
-            slope = load(series.correlation_slopes, (i, j, 0))
-            slope = 0.5 * (slope + load(series.correlation_slopes, (j, i, 0)))
+            slope = load(slopes.correlation, (i, j, 0))
+            slope = 0.5 * (slope + load(slopes.correlation, (j, i, 0)))
             store(gradient.covariance, (i, j, 0), slope)
-            diagonal -= slope * load(series.powers, (1, i, j, 0))
+            diagonal -= slope * load(errors.correlation, (i, j, 0))
         store(gradient.covariance, (i, i, 0), diagonal)
-    multiply_transposed(series.powers[1], gradient.covariance, size, gradient.product)
+    multiply_transposed(errors.correlation, gradient.covariance, size, gradient.product)
     for i in range(size):
         # Entry [i, i] of Q G Q. The unit diagonal of Q cancels against the diagonal of G.
         of_site = -load(gradient.covariance, (i, i, 0))
         for j in range(size):
-            of_site += load(gradient.product, (i, j, 0)) * load(series.powers, (1, i, j, 0))
-        skewness, kurtosis = load(series.cumulants, (i, 3, 0)), load(series.cumulants, (i, 4, 0))
-        of_score = repeat(0.0)
-        for n in range(3, HIGHEST):
-            change = load(series.cumulants, (i, n + 1, 0))
-            change -= 0.5 * n * skewness * load(series.cumulants, (i, n, 0))
-            of_score += change * load(series.cumulant_slopes, (i, n, 0))
-        score = minimum(load(work.cavity_score, (i, 0)), UNFELT)
-        narrowing = 0.5 * score / sqrt(load(work.variance_left, (i, 0)))
-        narrowing -= load(series.cumulants, (i, 1, 0))
-        store(gradient.direct_linear, (i, 0), of_score + skewness * of_site)
-        store(gradient.direct_quadratic, (i, 0), of_score * narrowing + 0.5 * kurtosis * of_site)
+            of_site += load(gradient.product, (i, j, 0)) * load(errors.correlation, (i, j, 0))
+        skewness, kurtosis = load(errors.cumulants, (i, 3, 0)), load(errors.cumulants, (i, 4, 0))
+        score = load(errors.score, (i, 0))
+        # A score that was clipped no longer follows its cavity.
+        of_tilt = where(score == load(work.cavity_score, (i, 0)), load(slopes.tilt, (i, 0)), 0.0)
+        narrowing = 0.5 * score / sqrt(load(errors.cavity_share, (i, 0)))
+        narrowing -= load(errors.bound, (i, 0))
+        store(gradient.direct_linear, (i, 0), of_tilt + skewness * of_site)
+        store(gradient.direct_quadratic, (i, 0), of_tilt * narrowing + 0.5 * kurtosis * of_site)
 
 
 @inline
-def _sweep_adjoint(series: Series, size: int, gradient: Gradient) -> None:
+def _sweep_adjoint(errors: SiteErrors, size: int, gradient: Gradient) -> None:
     for i in range(size):
         store(gradient.linear, (i, 0), repeat(0.0))
         store(gradient.quadratic, (i, 0), repeat(0.0))
@@ -101,12 +95,12 @@ def _sweep_adjoint(series: Series, size: int, gradient: Gradient) -> None:
         for i in range(size - 1, -1, -1):
             site_linear = site_quadratic = repeat(0.0)
             for j in range(size):
-                correlation = load(series.powers, (1, i, j, 0))
+                correlation = load(errors.correlation, (i, j, 0))
                 site_linear += correlation * load(gradient.linear, (j, 0))
                 site_quadratic += correlation * correlation * load(gradient.quadratic, (j, 0))
             skewness, kurtosis = (
-                load(series.cumulants, (i, 3, 0)),
-                load(series.cumulants, (i, 4, 0)),
+                load(errors.cumulants, (i, 3, 0)),
+                load(errors.cumulants, (i, 4, 0)),
             )
             linear = load(gradient.direct_linear, (i, 0)) + skewness * site_quadratic
             quadratic = load(gradient.direct_quadratic, (i, 0))
@@ -123,26 +117,30 @@ def _sweep_adjoint(series: Series, size: int, gradient: Gradient) -> None:
 def differentiate(work: Propagation, size: int, gradient: Gradient) -> None:
     """Write the derivatives of the log-probability that `work` has just found."""
     _direct_effects(work, size, gradient)
-    _sweep_adjoint(work.series, size, gradient)
+    _sweep_adjoint(work.errors, size, gradient)
     response, result = gradient.response, gradient.prior_covariance
     for i in range(size):
         diagonal = load(gradient.covariance, (i, i, 0)) + load(gradient.quadratic, (i, 0))
         store(gradient.covariance, (i, i, 0), diagonal)
         left, of_mean = load(work.variance_left, (i, 0)), repeat(0.0)
         for j in range(size):
-            entry = left if i == j else (left - 1.0) * load(work.series.powers, (1, i, j, 0))
+            entry = left if i == j else (left - 1.0) * load(work.errors.correlation, (i, j, 0))
             store(response, (i, j, 0), entry)
             of_mean += entry * load(gradient.linear, (j, 0))
         store(gradient.prior_mean, (i, 0), of_mean * load(work.sharpness, (i, 0)))
     multiply_transposed(response, gradient.covariance, size, gradient.product)
     multiply_transposed(gradient.product, response, size, result)
     for i in range(size):
-        pull, extra = prior_pull(work, i), load(gradient.prior_mean, (i, 0))
+        pull, extra = load(work.prior_pull, (i, 0)), load(gradient.prior_mean, (i, 0))
         for j in range(size):
             entry = 0.5 * load(response, (i, j, 0)) * (load(work.variance_left, (j, 0)) - 1.0)
             entry += load(result, (i, j, 0))
             entry *= load(work.sharpness, (i, 0)) * load(work.sharpness, (j, 0))
-            entry += 0.5 * (pull + extra) * prior_pull(work, j)
+            entry += 0.5 * (pull + extra) * load(work.prior_pull, (j, 0))
             store(result, (i, j, 0), entry + 0.5 * pull * load(gradient.prior_mean, (j, 0)))
     for i in range(size):
-        store(gradient.prior_mean, (i, 0), load(gradient.prior_mean, (i, 0)) + prior_pull(work, i))
+        store(
+            gradient.prior_mean,
+            (i, 0),
+            load(gradient.prior_mean, (i, 0)) + load(work.prior_pull, (i, 0)),
+        )

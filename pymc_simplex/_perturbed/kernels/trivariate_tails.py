@@ -45,7 +45,7 @@ def _given(
 def _log_slice(bounds: np.ndarray, correlation: np.ndarray, k: int, x: Lanes) -> Lanes:
     """Return the log density that variable k equals x while the others are within bounds."""
     first, second, partial = _given(bounds, correlation, k, x)
-    return bivariate_log_cdf(first, second, partial) - 0.5 * x * x - LOG_ROOT_TWO_PI
+    return bivariate_log_cdf(first, second, repeat(partial)) - 0.5 * x * x - LOG_ROOT_TWO_PI
 
 
 @inline
@@ -102,7 +102,8 @@ def log_cdf_in_tails(
         bound_slopes[k] = largest(_log_slice(bounds, correlation, k, repeat(bounds[k])))
         tightest = k if bounds[k] < bounds[tightest] else tightest
     if is_pair:
-        log_p = largest(bivariate_log_cdf(repeat(bounds[0]), repeat(bounds[1]), correlation[0, 1]))
+        first, second, pair = repeat(bounds[0]), repeat(bounds[1]), repeat(correlation[0, 1])
+        log_p = largest(bivariate_log_cdf(first, second, pair))
     else:
         log_p = _integrate(bounds, correlation, tightest, bound_slopes[tightest])
     for k in range(3):

@@ -1,20 +1,36 @@
-"""Moments of a normal variable with mean z and unit variance, given that it is positive.
+"""Moments and quantiles of a normal variable with unit variance that is cut off on one side.
 
-They obey m[n + 1] = z m[n] + n m[n - 1]. That recurrence is stable upwards unless z is far below
-zero, and there it is run downwards.
+With the mean z and the cut at zero, the moments obey m[n + 1] = z m[n] + n m[n - 1]. That
+recurrence is stable upwards unless z is far below zero, and there it is run downwards.
 """
 
-import numpy as np
+import math
 
+import numpy as np
+from numpy.polynomial import Chebyshev, Polynomial
+from scipy.special import ndtri_exp
+
+from pymc_simplex._compile.elementary import log, polynomial
 from pymc_simplex._compile.jit import inline, nonallocating
 from pymc_simplex._compile.lanes import Lanes, any_of, load, minimum, repeat, sqrt, store, where
 from pymc_simplex._perturbed.kernels.noises import normal
 
 #: The highest order of cumulant.
-HIGHEST = 7
-#: Above this z, the truncation is not felt.
-UNFELT = 9.0
+HIGHEST = 5
+# Above this z, the truncation is not felt.
+_UNFELT = 9.0
 _FAR_LEFT, _DEPTH = -4.0, 48
+
+
+def _fit_quantile() -> Polynomial:
+    """Fit t + x, where Phi(x) = exp(-t^2 / 2), in 1 / sqrt(t). It has seven digits to x = -150."""
+    at_median = (2 * math.log(2)) ** -0.25
+    fit = Chebyshev.interpolate(lambda s: s**-2 + ndtri_exp(-0.5 * s**-4), 14, (0.08, at_median))
+    # The lower half of the quantile is mirrored for the upper, so they must meet exactly.
+    return (fit + at_median**-2 - fit(at_median)).convert(kind=Polynomial)
+
+
+_QUANTILE, _QUANTILE_SLOPE = (tuple(_fit_quantile().deriv(order).coef[::-1]) for order in (0, 1))
 
 
 @nonallocating
@@ -49,7 +65,7 @@ def hazard_mean_variance(z: Lanes, moments: np.ndarray) -> tuple[Lanes, Lanes, L
 @nonallocating
 def write_cumulants(z: Lanes, moments: np.ndarray, cumulants: np.ndarray) -> None:
     """Put in `cumulants[n]` the nth cumulant over the nth power of the standard deviation."""
-    near = minimum(z, UNFELT)
+    near = minimum(z, _UNFELT)
     lower, current = repeat(1.0), near + normal(near)[4]
     for n in range(1, HIGHEST + 1):
         store(moments, (n, 0), current)
@@ -68,5 +84,21 @@ def write_cumulants(z: Lanes, moments: np.ndarray, cumulants: np.ndarray) -> Non
         store(
             cumulants,
             (n, 0),
-            where((z < UNFELT) | (repeat(n) < 3.0), load(cumulants, (n, 0)) * power, 0.0),
+            where((z < _UNFELT) | (repeat(n) < 3.0), load(cumulants, (n, 0)) * power, 0.0),
         )
+
+
+@inline
+def quantile_below(level: Lanes, cdf: Lanes, exponent: Lanes) -> tuple[Lanes, Lanes]:
+    """Return the x with Phi(x) = level Phi(z), and its derivative in log Phi(z).
+
+    Phi(z) comes as the factor and the exponent that `normal` gives.
+    """
+    p = level * cdf
+    is_lower = p < 0.5
+    tail = where(is_lower, p, 1.0 - p)
+    t = sqrt(-2.0 * (log(tail) + exponent))
+    s = 1.0 / sqrt(t)
+    x = polynomial(_QUANTILE, s) - t
+    slope = s * s * (1.0 + 0.5 * s * s * s * polynomial(_QUANTILE_SLOPE, s))
+    return where(is_lower, x, -x), slope * p / tail
