@@ -9,7 +9,10 @@ Station.
 
 import argparse
 import logging
+import multiprocessing
 import time
+from concurrent.futures import ProcessPoolExecutor
+from itertools import product
 from pathlib import Path
 
 import arviz as az
@@ -106,21 +109,33 @@ def summarise(idata):
     }
 
 
-def compare(draws):
+def model_for(name, prior):
+    data, covariance = DATA_SETS[name]
+    return build_model(data, PRIORS[prior], covariance)
+
+
+def sample(name, prior, draws):
+    """Fit one prior to one data set, and return the draws and the seconds that this took."""
+    logging.getLogger("pymc").setLevel(logging.ERROR)
+    start = time.perf_counter()
+    with model_for(name, prior):
+        # R-hat on raw components only says that labels switch.
+        idata = pm.sample(
+            draws, tune=draws, chains=4, cores=1, random_seed=SEED, quiet=True,
+            compute_convergence_checks=False,
+        )  # fmt: skip
+    return idata, time.perf_counter() - start
+
+
+def compare(pool, draws):
     """Fit every prior to every data set, and return the fits and a table of them."""
+    jobs = {pair: pool.submit(sample, *pair, draws) for pair in product(DATA_SETS, PRIORS)}
     fits, rows = {name: {} for name in DATA_SETS}, {}
-    for name, (data, covariance) in DATA_SETS.items():
-        for prior, weights in PRIORS.items():
-            print(f"[{len(rows) + 1}/{len(DATA_SETS) * len(PRIORS)}] {name}, {prior}", flush=True)
-            start = time.perf_counter()
-            with build_model(data, weights, covariance) as model:
-                # R-hat on raw components only says that labels switch.
-                idata = pm.sample(
-                    draws, tune=draws, chains=4, random_seed=SEED, quiet=True,
-                    compute_convergence_checks=False,
-                )  # fmt: skip
-            fits[name][prior] = idata, model
-            rows[name, prior] = summarise(idata) | {"seconds": time.perf_counter() - start}
+    for (name, prior), job in jobs.items():
+        print(f"[{len(rows) + 1}/{len(jobs)}] {name}, {prior}", flush=True)
+        idata, seconds = job.result()
+        fits[name][prior] = idata, model_for(name, prior)
+        rows[name, prior] = summarise(idata) | {"seconds": seconds}
     return fits, pd.DataFrame.from_dict(rows, orient="index")
 
 
@@ -153,10 +168,11 @@ def draw_clusters(fits):
 
 def cluster_penguins():
     """Cluster all four measurements as they come, gaps included, with no model to write."""
-    print("Clustering the penguins with SparseGaussianMixture", flush=True)
     birds = load_penguins().filter(regex="_mm$|_g$")
-    mixture = ps.SparseGaussianMixture(random_state=SEED).fit(birds)
-    print(mixture.count_posterior_.head(K).round(2).to_frame("probability").T)
+    return ps.SparseGaussianMixture(progressbar=False, random_state=SEED).fit(birds)
+
+
+def draw_penguins(mixture):
     figure, (points, count) = panels(1, 2, width=5.2, height=3.6)
     features = ["bill_length_mm", "flipper_length_mm"]
     ps.plot_clusters(mixture.idata_, features, ellipses=True, ax=points)
@@ -169,9 +185,11 @@ def main():
     parser.add_argument("--draws", type=int, default=1000, help="for each of four chains")
     parser.add_argument("--figures", type=Path, default="figures", help="the folder to save in")
     options = parser.parse_args()
-    logging.getLogger("pymc").setLevel(logging.ERROR)
 
-    fits, table = compare(options.draws)
+    # Compiling takes most of a first run and uses one core, so two models are fitted at a time.
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+        clustering = pool.submit(cluster_penguins)
+        fits, table = compare(pool, options.draws)
     formats = {"spare weight": "{:.3f}".format, "divergent": "{:.1%}".format}
     print("\n" + table.to_string(float_format="{:.2f}".format, formatters=formats))
     print(
@@ -179,7 +197,10 @@ def main():
         "\nand the seconds include compiling.\n"
     )
     figures = {"data": draw_data(), "weights": draw_weights(fits), "clusters": draw_clusters(fits)}
-    figures["penguins"] = cluster_penguins()
+    mixture = clustering.result()
+    print("SparseGaussianMixture, on all four measurements of the penguins:")
+    print(mixture.count_posterior_.head(K).round(2).to_frame("probability").T)
+    figures["penguins"] = draw_penguins(mixture)
     options.figures.mkdir(parents=True, exist_ok=True)
     for name, figure in figures.items():
         figure.savefig(options.figures / f"{name}.png", dpi=130)
