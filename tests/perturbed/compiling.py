@@ -2,6 +2,12 @@
 
 import numpy as np
 import pytensor
+import pytest
+
+
+def slow(*arguments):
+    """Mark one case of a parametrized test as slow."""
+    return pytest.param(*arguments, marks=pytest.mark.slow)
 
 
 def quick(inputs, outputs):

@@ -18,7 +18,7 @@ from scipy import special, stats
 
 from pymc_simplex._perturbed import log_perturbed_argmax, perturbed_argmax
 from pymc_simplex._perturbed.normal_race import NormalRace, NormalRacePullback
-from tests.perturbed.compiling import differences, quick, value
+from tests.perturbed.compiling import differences, quick, slow, value
 
 INF = np.inf
 # For each name: SciPy's distribution, PyMC's with a scale, and the promised error.
@@ -320,8 +320,8 @@ def test_tabulated_noise_keeps_relative_accuracy():
         (lambda p: pm.StudentT.dist(p[0], p[1], sigma=p[2]), [3, 0.5, 1.2]),
         (lambda p: pm.StudentT.dist(p), [1.5, 4, 30]),
         (lambda p: pm.Weibull.dist(p[0], p[1:].sum()), [1.7, 1, 0.5]),
-        (lambda p: pm.Triangular.dist(lower=p[0], c=p[1], upper=p[2]), [-0.5, 0.2, 2]),
-        (lambda p: pm.Pareto.dist(2, p), [1, 1.2, 0.9]),
+        slow(lambda p: pm.Triangular.dist(lower=p[0], c=p[1], upper=p[2]), [-0.5, 0.2, 2]),
+        slow(lambda p: pm.Pareto.dist(2, p), [1, 1.2, 0.9]),
     ],
     ids=["t", "t for each option", "shape", "moving kinks", "moving jumps"],
 )
@@ -334,6 +334,7 @@ def test_gradients_in_parameters(build, at):
         assert_allclose(function(at)[1], expected, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_second_derivatives(mode):
     x, weights = pt.vector(shape=(3,)), np.array([1.0, -2, 0.5])
     gumbel = pm.Gumbel.dist(0, np.ones(3))
@@ -352,6 +353,7 @@ def test_second_derivatives_in_scales_and_across_jumps():
     assert_allclose(hessian, differences(quick([both], gradient), at, 1e-4), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_vectorizes_over_logits_and_parameters():
     x, nu, xs, nus = pt.vector(), pt.scalar(), pt.matrix(), pt.vector()
     p = perturbed_argmax(x, pm.StudentT.dist(nu))
@@ -365,7 +367,7 @@ def test_vectorizes_over_logits_and_parameters():
 
 @pytest.mark.parametrize(
     "build",
-    [lambda s: pm.Laplace.dist(0, s), lambda s: pm.HalfNormal.dist(s[0])],
+    [lambda s: pm.Laplace.dist(0, s), slow(lambda s: pm.HalfNormal.dist(s[0]))],
     ids=["named", "tabulated"],
 )
 def test_back_ends_agree(mode, build):

@@ -24,7 +24,7 @@ from pymc_simplex._perturbed import (
 )
 from pymc_simplex._perturbed.probit import Probit
 from pymc_simplex._perturbed.race import Race
-from tests.perturbed.compiling import quick, value
+from tests.perturbed.compiling import quick, slow, value
 
 INF = np.inf
 
@@ -211,7 +211,7 @@ def student_noise():
 
 @pytest.mark.parametrize(
     ("mode", "noise"),
-    [*((mode, lambda: "normal") for mode in ("NUMBA", "CVM", "JAX")), ("JAX", student_noise)],
+    [*((mode, lambda: "normal") for mode in ("NUMBA", "CVM", "JAX")), slow("JAX", student_noise)],
     ids=["NUMBA-probit", "CVM-probit", "JAX-probit", "JAX-t"],
 )
 def test_samplers_see_the_true_gradient(mode, noise):
@@ -314,7 +314,7 @@ def test_a_model_is_not_kept_alive():
 
 
 @pytest.mark.parametrize(
-    "build", [pm.StudentT.dist, lambda power: pm.Pareto.dist(power, 1)], ids=["t", "Pareto"]
+    "build", [pm.StudentT.dist, slow(lambda power: pm.Pareto.dist(power, 1))], ids=["t", "Pareto"]
 )
 def test_tails_that_outrun_their_table_are_right_or_impossible(build):
     power = pt.scalar()
