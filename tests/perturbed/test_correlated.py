@@ -280,6 +280,7 @@ def test_any_axis_a_mean_and_a_covariance_for_each_row():
         assert_allclose(p[i, :, j], np.exp(expected), rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_first_and_second_derivatives_of_all_the_probabilities():
     both = pt.vector(shape=(8,))
     x = pt.stack([both[:4], -both[:4]])
@@ -303,6 +304,7 @@ def test_logp_vectorizes():
     assert_allclose(found, list(map(quick([x, scale], log_p), *at)), rtol=1e-12)
 
 
+@pytest.mark.slow
 def test_back_ends_agree_on_many_options(mode):
     rng = np.random.default_rng(8)
     x, covariance = pt.matrix(shape=(2, 5)), pt.matrix(shape=(5, 5))
