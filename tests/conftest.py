@@ -32,9 +32,13 @@ settings.load_profile("quick")
 
 
 def pytest_collection_modifyitems(items):
-    """Leave the C back end to the slow tests, since it runs a compiler for every Op."""
+    """Leave the C back end and the graphs for accelerators to the slow tests.
+
+    Both take long to compile, and neither runs a kernel that the other tests don't.
+    """
     for item in items:
-        if "CVM" in item.name:
+        parameters = item.name.partition("[")[2]
+        if any(name in parameters for name in ("CVM", "JAX, accelerator", "definitions")):
             item.add_marker(pytest.mark.slow)
 
 

@@ -85,6 +85,7 @@ def test_public_names_are_documented(name):
     assert name in (PACKAGE.parent / "docs" / "api.md").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_caches_follow_an_upgrade_and_need_not_write_to_the_install(tmp_path):
     package = shutil.copytree(PACKAGE, tmp_path / PACKAGE.name, ignore=lambda *_: ["__pycache__"])
     # A file in its place keeps even root from making the folder that Numba would cache in.

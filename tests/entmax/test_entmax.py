@@ -70,7 +70,9 @@ class Compiled:
         return [np.asarray(result) for result in self.entmax(x, alpha, cotangent)]
 
 
-@pytest.fixture(scope="module", params=["NUMBA", "CVM", "JAX"])
+@pytest.fixture(
+    scope="module", params=["NUMBA", "CVM", pytest.param("JAX", marks=pytest.mark.slow)]
+)
 def run(request):
     """The kernels, and under JAX the definitions that an accelerator would run."""
     with mock.patch("jax.default_backend", return_value="gpu"):

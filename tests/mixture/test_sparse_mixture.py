@@ -106,6 +106,7 @@ def test_a_zero_weight(mode):
     np.testing.assert_allclose(cdf_slope, [0, *cdfs / np.exp(logcdf)])
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_a_component_that_is_off_gets_no_gradient_from_data_outside_its_support():
     a = pt.vector(shape=(2,))
@@ -146,6 +147,7 @@ def test_log_sum_kernel_equals_definition(rows):
             np.testing.assert_allclose(evaluate(found), evaluate(defined), 1e-12, 1e-300)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rows", [1, 300])
 def test_experts_match_pm_mixture_in_vector_code(rows):
     rng = np.random.default_rng(1)

@@ -47,6 +47,7 @@ def differences(function, step):
     return (function(AT + step * DIRECTION) - function(AT - step * DIRECTION)) / (2 * step)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TERMS)
 def test_derivatives_match_differences_of_the_kernel(name):
     x, function = pt.vector(shape=(3,)), in_jax(name)
@@ -58,6 +59,7 @@ def test_derivatives_match_differences_of_the_kernel(name):
     assert_allclose(curvature, differences(gradient, 1e-5), rtol=1e-5, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_transformations_compose_in_any_order():
     function, points = in_jax("probit"), np.array([AT, DIRECTION])
     expected = [jax.grad(function)(point) for point in points]
@@ -75,6 +77,7 @@ def test_a_likelihood_and_its_gradient_take_one_pass(name):
     assert compiled.count(" custom-call(") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", sorted(TERMS.keys() - {"race", "choice"}))
 def test_an_accelerator_never_calls_the_host(name, monkeypatch):
     expected = jax.grad(in_jax(name))(AT)

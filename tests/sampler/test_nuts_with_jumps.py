@@ -48,6 +48,7 @@ def test_plain_sampling_gives_the_enumerated_posterior(model):
     assert idata.sample_stats["acceptance_rate"].mean() == pytest.approx(0.9, abs=0.04)
 
 
+@pytest.mark.slow
 def test_jumps_pass_over_counts_that_the_prior_forbids():
     prior = np.array([0.8, 0, 0, 0.2])
     with pm.Model():
@@ -74,6 +75,7 @@ def test_an_ordered_transform_sorts_the_draws_and_changes_nothing_else(model, st
             )
 
 
+@pytest.mark.slow
 def test_nuts_alone_is_exact_for_the_weights_and_in_a_funnel():
     with pm.Model():
         w = ps.SparseWeights("w", [0, 0, 1.0])

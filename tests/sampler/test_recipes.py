@@ -18,7 +18,8 @@ TILTS = {
 }
 
 
-@pytest.mark.parametrize("recipe", [pytest.param("site", marks=pytest.mark.slow), "covariates"])
+@pytest.mark.slow
+@pytest.mark.parametrize("recipe", TILTS)
 def test_the_posterior_is_the_stated_prior_times_the_evidence(recipe):
     (effects, tilt), rng, draws = TILTS[recipe], np.random.default_rng(0), 100_000
     evidence = []
