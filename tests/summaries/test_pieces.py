@@ -22,16 +22,17 @@ def gaussians(rng, distance, sizes, spread=1.0):
     return points, sides
 
 
-def dented_box(rng):
-    points = rng.uniform(-1, 1, (3000, 3))
-    return cut(points[(abs(points[:, 0]) > 0.15) | (rng.random(3000) < 0.6)], 0)
+def box(rng, gap):
+    points = rng.uniform(-1, 1, (9000, 3))
+    return cut(points[abs(points[:, 0]) > gap], 0)
 
 
 CASES = {
-    "halves of a box": (lambda rng: cut(rng.uniform(-1, 1, (3000, 3)), 0), True),
-    "halves of a box with a dent": (dented_box, True),
+    "halves of a box": (lambda rng: box(rng, 0), True),
+    "halves of a skewed group": (lambda rng: cut(rng.gamma([9, 1, 1], size=(9000, 3)), 9), True),
     "the tail of a skewed group": (lambda rng: cut(rng.exponential(size=(3000, 3)), 3), True),
     "a core and its halo": (lambda rng: gaussians(rng, 0, [1500, 1500], spread=4), True),
+    "boxes with a gap": (lambda rng: box(rng, 0.15), False),
     "Gaussians with a shallow valley": (lambda rng: gaussians(rng, 3.5, [1500, 1500]), False),
     "a small Gaussian beyond a valley": (lambda rng: gaussians(rng, 6, [2800, 200]), False),
     "a thin group beside a dense one": (lambda rng: gaussians(rng, 5, [2400, 600], 2.5), False),

@@ -100,8 +100,8 @@ def _scatter_of_duplicate_rows(unit: np.ndarray, table: Table) -> float:
             "Gaussian can fit; use NaN if they stand for missing values, or else BayesianClustering"
         )
     copies, replicated = np.median(counts), len(rows) > 20 and np.gcd.reduce(counts) > _MOST_COPIES
-    for j in range(unit.shape[1] if copies > _MOST_COPIES else 0):
-        if replicated or not is_on_a_grid(np.unique(rows[:, j])):
+    for j in range(unit.shape[1]):
+        if copies > _MOST_COPIES and (replicated or not is_on_a_grid(np.unique(rows[:, j]))):
             raise ValueError(
                 f"a typical row occurs {copies:.0f} times, though {table.describe(j)} is not "
                 "rounded enough to explain that, so each would become a cluster; the default prior "

@@ -12,10 +12,12 @@ from pymc_simplex._compile.linalg import Array, Indices, cholesky, invert_lower
 
 _BANDWIDTH, _STATIONS = 0.15, 5  # of the density, with the centres at 0 and 1
 _UNIMODAL_DISTANCE = 2.0  # in deviations; closer Gaussians of equal spread never have a valley
-# The density's lowest point as a share of the lower centre's. The second allows for a chance dip.
-_NO_VALLEY, _SHALLOW_VALLEY = 0.9, 0.6
-_MOST_DENSITY_RATIO, _FRINGE_SHARE = 2.5, 1 / 8
-_FLAT_KURTOSIS = -0.5  # A Gaussian has 0, and a uniform box -1.2.
+# A valley is measured by the density's lowest point, as a share of that at the lower centre.
+_NO_VALLEY, _SHALLOW_VALLEY, _DEEP_VALLEY = 0.9, 0.8, 0.6
+_CHANCE_DIP = 5.0  # over the root of the number of rows, which is about two standard errors
+_NOTABLE_KURTOSIS = 0.6  # A Gaussian has 0, and a uniform box -1.2.
+_LEVEL_RATIO, _SKEWED_RATIO = 2.0, 4.0  # of the densities at the two centres
+_FRINGE_SHARE = 1 / 8
 
 
 @subroutine
@@ -28,10 +30,13 @@ def _whiten(points: Array, sides: Indices, counts: Array) -> tuple[Array, Array]
     centres, scatter = np.zeros((2, size)), np.zeros((size, size))
     offsets = np.zeros((len(sides) + 1, size))  # The last line holds the step.
     for row, side in enumerate(sides):
-        for j in range(size if side >= 0 else 0):
-            centres[side, j] += points[row, j] / counts[side]
+        if side >= 0:
+            for j in range(size):
+                centres[side, j] += points[row, j] / counts[side]
     for row, side in enumerate(sides):
-        for i in range(size if side >= 0 else 0):
+        if side < 0:
+            continue
+        for i in range(size):
             offsets[row, i] = points[row, i] - centres[side, i]
             for j in range(i + 1):
                 scatter[i, j] += offsets[row, i] * offsets[row, j] / (counts[0] + counts[1])
@@ -59,7 +64,8 @@ def are_pieces(points: Array, sides: Indices) -> bool:
     """Judge the rows whose side is 0 against those whose side is 1. Others have the side -1."""
     size, counts = points.shape[1], np.zeros(2)
     for side in sides:
-        counts[max(side, 0)] += side >= 0
+        if side >= 0:
+            counts[side] += 1
     n_rows, fewer = counts[0] + counts[1], min(counts[0], counts[1])
     if size == 0 or fewer < 2 or n_rows < 2 * size + 4:
         return False
@@ -83,7 +89,8 @@ def are_pieces(points: Array, sides: Indices) -> bool:
     for density in densities:
         valley = min(valley, density / lower)
 
-    is_flat = kurtosis < _FLAT_KURTOSIS and valley > _SHALLOW_VALLEY
-    is_level = higher < _MOST_DENSITY_RATIO * lower
+    if kurtosis < -_NOTABLE_KURTOSIS:  # The group ends abruptly, so it is flat.
+        return valley > min(_SHALLOW_VALLEY, max(1 - _CHANCE_DIP / math.sqrt(n_rows), _DEEP_VALLEY))
+    is_level = higher < (_SKEWED_RATIO if kurtosis > _NOTABLE_KURTOSIS else _LEVEL_RATIO) * lower
     is_fringe = fewer < _FRINGE_SHARE * (n_rows - fewer)
-    return is_flat or (valley > _NO_VALLEY and (is_level or is_fringe))
+    return valley > _NO_VALLEY and (is_level or is_fringe)
