@@ -49,6 +49,7 @@ def test_matches_the_sum_over_all_partitions(name, schedule):
     assert_small(enumeration_scores(*few_rows(name), schedule, 20_000, seed=0))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MODELS)
 def test_keeps_the_joint_distribution(name):
     assert_small(geweke_scores(MODELS[name], "all moves", 700, seed=0))

@@ -13,9 +13,9 @@ from pymc_simplex._compile.linalg import Array, Indices, cholesky, invert_lower
 _BANDWIDTH, _STATIONS = 0.15, 5  # of the density, with the centres at 0 and 1
 _UNIMODAL_DISTANCE = 2.0  # in deviations; closer Gaussians of equal spread never have a valley
 # A valley is measured by the density's lowest point, as a share of that at the lower centre.
-_NO_VALLEY, _SHALLOW_VALLEY, _DEEP_VALLEY = 0.9, 0.8, 0.6
-_CHANCE_DIP = 5.0  # over the root of the number of rows, which is about two standard errors
-_NOTABLE_KURTOSIS = 0.6  # A Gaussian has 0, and a uniform box -1.2.
+_NO_VALLEY, _SHALLOW_VALLEY = 0.9, 0.7
+_CHANCE_VALLEY, _FEW_ROWS = 0.6, 200  # Among so few rows, chance alone makes such a dip.
+_LIGHT_TAILS, _HEAVY_TAILS = -0.45, 0.6  # A Gaussian's kurtosis is 0, and a uniform box's -1.2.
 _LEVEL_RATIO, _SKEWED_RATIO = 2.0, 4.0  # of the densities at the two centres
 _FRINGE_SHARE = 1 / 8
 
@@ -89,8 +89,8 @@ def are_pieces(points: Array, sides: Indices) -> bool:
     for density in densities:
         valley = min(valley, density / lower)
 
-    if kurtosis < -_NOTABLE_KURTOSIS:  # The group ends abruptly, so it is flat.
-        return valley > min(_SHALLOW_VALLEY, max(1 - _CHANCE_DIP / math.sqrt(n_rows), _DEEP_VALLEY))
-    is_level = higher < (_SKEWED_RATIO if kurtosis > _NOTABLE_KURTOSIS else _LEVEL_RATIO) * lower
+    if kurtosis < _LIGHT_TAILS:  # The rows end abruptly, as those of a flat group do.
+        return valley > (_CHANCE_VALLEY if n_rows < _FEW_ROWS else _SHALLOW_VALLEY)
+    is_level = higher < (_SKEWED_RATIO if kurtosis > _HEAVY_TAILS else _LEVEL_RATIO) * lower
     is_fringe = fewer < _FRINGE_SHARE * (n_rows - fewer)
     return valley > _NO_VALLEY and (is_level or is_fringe)

@@ -159,6 +159,7 @@ def test_any_part_of_the_family_may_be_absent(columns):
     assert len(idata.posterior.data_vars) == len(model.free_RVs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
 def test_nuts_can_take_a_step(dtype):
     with pytensor.config.change_flags(floatX=dtype), pm.Model() as model:
