@@ -69,7 +69,8 @@ def from_coordinates(
     ):
         raise ValueError("the cotangents must have the shapes of the results")
     covariance, log_jacobian = np.empty((rows, options, options)), np.empty(rows)
-    gradient, loadings = np.zeros(points.shape), np.empty((options, rank))
+    gradient = np.zeros(points.shape)
+    loadings, of_loadings = np.empty((options, rank)), np.empty((options, rank))
     left, factor = np.empty((rank, rank)), np.empty((rank, rank))
     point, unit = np.empty(points.shape[1]), coordinate_unit(options)
     for row in range(rows):
@@ -88,15 +89,20 @@ def from_coordinates(
                 covariance[row, a, b] = covariance[row, b, a] = entry
         if len(of_jacobian) == 0:
             continue
+        for a in range(options):
+            for j in range(rank):
+                of_loading = 0.0
+                for b in range(options):
+                    both = of_covariance[row, a, b] + of_covariance[row, b, a]
+                    of_loading += both * loadings[b, j]
+                of_loadings[a, j] = of_loading
         for i in range(rank):
             # The derivative in the log of a number that scales the rest of row i.
             of_rest = 0.0
             for j in range(i, -1, -1):
                 of_entry = 0.0
                 for a in range(options):
-                    for b in range(options):
-                        both = of_covariance[row, a, b] + of_covariance[row, b, a]
-                        of_entry += basis[a, i] * both * loadings[b, j]
+                    of_entry += basis[a, i] * of_loadings[a, j]
                 if j < i:
                     at = rank - 1 + i * (i - 1) // 2 + j
                     shrunk = (of_rest + (rank - j) * of_jacobian[row]) * math.tanh(point[at])
