@@ -35,6 +35,7 @@ class _Family(NamedTuple):
 
 
 REQUIREMENT = "the noise has valid parameters, and a density that is smooth between its kinks"
+_COARSE_PIECES, _FINE_PIECES = 48, 128
 _LINE = (-np.inf, np.inf)
 _FAMILIES = {
     "normal": _Family(noises.NORMAL, pm.Normal, (2.5, *_LINE, 1.95, 1e-13), ((0, 8),)),
@@ -150,8 +151,11 @@ def describe(distribution: TensorVariable) -> Noise:
     return describe_independent(distribution)
 
 
-def describe_independent(distribution: TensorVariable) -> IndependentNoise:
-    """Describe the result of `as_independent`."""
+def describe_independent(distribution: TensorVariable, is_fine: bool = False) -> IndependentNoise:
+    """Describe the result of `as_independent`.
+
+    A table that is made anew at each call is a coarse one, unless `is_fine`.
+    """
     node = distribution.owner
     for family in _FAMILIES.values():
         if type(node.op) is family.distribution.rv_type:
@@ -170,10 +174,11 @@ def describe_independent(distribution: TensorVariable) -> IndependentNoise:
             raise ValueError(f"noise has no CDF in PyMC ({node.op.name}). {_CHOICES}") from error
         location, scale, landmarks = 0.0, 1.0, survey(curves)
     if not is_constant(curves):
-        return _noise(noises.TABULATED, location, scale, *tabulate(curves, landmarks, pieces=48))
+        pieces = _FINE_PIECES if is_fine else _COARSE_PIECES
+        return _noise(noises.TABULATED, location, scale, *tabulate(curves, landmarks, pieces))
     # Worked out once, so the table can be finer, and a fault is reported at once.
     landmarks = Survey(*evaluate(landmarks)).without_repeats()
-    which, valid, *tables, _ = tabulate(curves, landmarks, pieces=128)
+    which, valid, *tables, _ = tabulate(curves, landmarks, _FINE_PIECES)
     which, valid, *tables = evaluate([which, valid, *tables])
     if not valid.data:
         raise ValueError(f"Can't use this noise ({node.op.name}): check that {REQUIREMENT}.")

@@ -119,7 +119,9 @@ class PerturbedRanking(Discrete):
     ) -> TensorVariable:
         logits, draws = as_logits(logits), as_independent(noise, "PerturbedRanking")
         check_noise_length(logits, draws, "the noise")
-        described, top = describe_independent(draws), _check_places(logits, top, bottom)
+        # An order adds up the table's errors over all its options, often far in the tails.
+        described = describe_independent(draws, is_fine=True)
+        top = _check_places(logits, top, bottom)
         places = (known_length(logits.shape[-1]) or 0) if top is None else top + bottom
         if places > MOST_PLACES and described.family != GUMBEL:
             raise ValueError(

@@ -14,7 +14,7 @@ from numpy.polynomial import legendre
 from numpy.testing import assert_allclose, assert_array_equal
 from pymc.distributions.distribution import support_point
 from pytensor.graph.replace import vectorize_graph
-from scipy import optimize, special, stats
+from scipy import integrate, optimize, special, stats
 
 from pymc_simplex import PerturbedRanking, log_perturbed_argmax
 from pymc_simplex._perturbed.plackett_luce import PlackettLuce
@@ -227,6 +227,39 @@ def test_gradient_in_the_shape_of_the_noise():
 def test_far_tails(gap, top):
     x = [-gap, 0] if top is None else [0, -gap]
     assert_allclose(logp("normal", x, [0], top)[0], special.log_ndtr(-gap / np.sqrt(2)), rtol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("noise", "oracle", "gaps"),
+    [
+        (pm.Weibull.dist(2, 1), stats.weibull_min(2), [1, 4, 12]),
+        (pm.Weibull.dist(pytensor.shared(2.0), 1), stats.weibull_min(2), [12]),
+        (pm.Beta.dist(2, 5), stats.beta(2, 5), [0.5, 0.99]),
+    ],
+)
+def test_the_upper_tail_of_a_tabulated_noise(noise, oracle, gaps):
+    """The last of four options leads the others by a gap, and yet comes last."""
+
+    def log_worst(gap):
+        def density(z):
+            return oracle.pdf(z) * (oracle.sf(z + gap) / oracle.sf(gap)) ** 3
+
+        mass, _ = integrate.quad(density, 0, min(oracle.support()[1] - gap, 5), epsabs=0)
+        return np.log(mass) + 3 * oracle.logsf(gap)
+
+    x = np.outer(gaps, [0, 0, 0, 1])
+    worst = pm.logp(PerturbedRanking.dist(x, noise, bottom=1), [3])
+    both = pm.logp(PerturbedRanking.dist(x, noise, top=1, bottom=1), [0, 3])
+    expected = np.array([log_worst(gap) for gap in gaps])
+    assert_allclose(value([worst, both]), [expected, expected - np.log(3)], atol=1e-8, rtol=0)
+
+
+@pytest.mark.parametrize("name", ["logistic", "laplace"])
+def test_an_order_too_steep_to_resolve_is_not_nan(name):
+    x = 1e6 * np.random.default_rng(9).normal(size=30)
+    log_p, gradient, _ = logp(name, x, range(30))
+    assert log_p[0] < -np.ptp(x) / 2
+    assert np.isfinite(gradient).all()
 
 
 @pytest.mark.parametrize("name", ["normal", "laplace", "gumbel"])

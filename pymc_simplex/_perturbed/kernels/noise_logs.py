@@ -16,6 +16,7 @@ from pymc_simplex._perturbed.kernels.noises import (
     named,
 )
 from pymc_simplex._perturbed.kernels.race_readings import LOWER, Work, locate_entrant
+from pymc_simplex._perturbed.kernels.survival_table import LEAST_LOG_CDF, read_survival
 
 #: The two sides of a value.
 BELOW, ABOVE = range(2)
@@ -44,7 +45,10 @@ def log_density_of(work: Work, j: int, z: Lanes) -> Lanes:
 
 @nonallocating
 def log_tail_of(work: Work, j: int, z: Lanes, side: int) -> Lanes:
-    """Return the log-probability that entrant j's standardised noise lies on this side of z."""
+    """Return the log-probability that entrant j's standardised noise lies on this side of z.
+
+    Above z, a tabulated noise needs the table that `with_survival` makes.
+    """
     family = work.family
     if side == ABOVE and family == EXPONENTIAL:
         return minimum(-z, 0.0)
@@ -54,6 +58,9 @@ def log_tail_of(work: Work, j: int, z: Lanes, side: int) -> Lanes:
     log_cdf = _log_cdf_and_density(work, j, z)[0]
     if side == BELOW or is_symmetric:
         return log_cdf
+    if family == TABULATED:
+        log_rest = read_survival(work.table, work.places)
+        return where(log_cdf > LEAST_LOG_CDF, log_rest, log(1.0 - exp(log_cdf)))
     series = -log_cdf * (1.0 + log_cdf * (0.5 + log_cdf * (1 / 6)))
     log_rest = log(maximum(where(log_cdf > -1e-4, series, 1.0 - exp(log_cdf)), 0.0))
-    return where(z > 40.0, -z, log_rest) if family == GUMBEL else log_rest
+    return where(z > 40.0, -z, log_rest)

@@ -9,7 +9,7 @@ from pymc_simplex._compile.lanes import WIDTH
 from pymc_simplex._compile.rows import as_rows
 from pymc_simplex._perturbed.kernels.noise_logs import ABOVE, BELOW
 from pymc_simplex._perturbed.kernels.noise_table import ORDER
-from pymc_simplex._perturbed.kernels.noises import NORMAL
+from pymc_simplex._perturbed.kernels.noises import NORMAL, TABULATED
 from pymc_simplex._perturbed.kernels.normal_ranking import settle_normal_rows
 from pymc_simplex._perturbed.kernels.order import read_order
 from pymc_simplex._perturbed.kernels.panels import END, HORIZON, START
@@ -30,10 +30,12 @@ from pymc_simplex._perturbed.kernels.ranking_chain import (
 from pymc_simplex._perturbed.kernels.ranking_grid import Grid, Order, lay_panels, new_grid, refine
 from pymc_simplex._perturbed.kernels.ranking_unranked import SCRATCH_LINES, is_between
 from pymc_simplex._perturbed.kernels.scratch import new_lanes
+from pymc_simplex._perturbed.kernels.survival_table import with_survival
 
 _TOLERANCE, _TAIL_TOLERANCE = 1e-9, 2e-10
-# A row that is still this wrong when its rounds or its panels run out gets NaN.
-_WORST_ERROR = 1e-4
+# A row that is still this wrong when its rounds or its panels run out gets NaN, unless its estimate
+# is below the second number. Then it was too steep to resolve, and counts as impossible.
+_WORST_ERROR, _STEEP_LOG = 1e-4, -1e4
 # Below this, a logarithm has too few digits after its point to integrate with. It counts as -inf.
 _LEAST_LOG = -1e12
 _MOST_ROUNDS = 120
@@ -125,7 +127,9 @@ def ranking(
                 x_gradient[row, j] *= cotangent[row, 0] if cotangent.size else 0.0
                 scale_gradient[row, j] *= cotangent[row, 0] if cotangent.size else 0.0
 
-    work = new_work(settings[0], outline, marks, table, options, 0)
+    needs_survival = settings[0] == TABULATED and top < orders.shape[1]
+    curves = with_survival(table, outline, marks) if needs_survival else as_rows(table)
+    work = new_work(settings[0], outline, marks, curves, options, 0)
     places = options if 0 < top < orders.shape[1] else min(options, orders.shape[1] + 1)
     most_panels = 2048 + 8 * len(work.landmarks)
     panels, parts = np.empty((most_panels, 4)), np.empty(most_panels, np.intp)
@@ -162,7 +166,9 @@ def ranking(
             if added == 0 or count + added > room or pairs_left < 0 or turn == _MOST_ROUNDS - 1:
                 break
             count = refine(panels, count, parts, down, up)
-        log_p[row, 0] = np.minimum(result, 0.0) if error < _WORST_ERROR else np.nan
+        if not error < _WORST_ERROR:
+            result = -np.inf if result < _STEEP_LOG else np.nan
+        log_p[row, 0] = np.minimum(result, 0.0)
         weight = cotangent[row, 0] if cotangent.size else 0.0
         if weight != 0 and log_p[row, 0] > -np.inf:
             differentiate(work, grid, order, count, scratch, result, weight, table_gradient)

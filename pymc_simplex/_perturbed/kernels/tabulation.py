@@ -7,9 +7,9 @@ import numpy as np
 from pymc_simplex._compile.jit import kernel, subroutine
 from pymc_simplex._perturbed.kernels.noise_table import ORDER
 
-_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(ORDER)
+PIECE_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(ORDER)
 #: Turns a piece's samples into coefficients, from the highest power down.
-TO_POWERS = np.ascontiguousarray(np.linalg.inv(np.vander(_NODES)))
+TO_POWERS = np.ascontiguousarray(np.linalg.inv(np.vander(PIECE_NODES)))
 
 
 @kernel
@@ -24,7 +24,7 @@ def sample_points(
     for i in range(pieces * ORDER):
         piece, node = divmod(i, ORDER)
         half = (knots[0, piece + 1] - knots[0, piece]) / 2
-        odds = math.exp(knots[0, piece] + half * (1 + _NODES[node]))
+        odds = math.exp(knots[0, piece] + half * (1 + PIECE_NODES[node]))
         for noise in range(noises):
             for segment in range(count + 1):
                 if segment == 0:
@@ -44,7 +44,7 @@ def sample_points(
 
 
 @subroutine
-def _fit(samples: np.ndarray, coefficients: np.ndarray) -> float:
+def fit(samples: np.ndarray, coefficients: np.ndarray) -> float:
     """Interpolate, and return the size of the last Chebyshev term: a measure of the error."""
     for power in range(ORDER):
         coefficients[power] = 0.0
@@ -89,7 +89,7 @@ def fit_pieces(
                 is_safe &= not is_one and cdf[node] > -600 and hazard[node] > -600
                 is_safe &= weights[at] > 1e-14 * abs(points[at]) + 1e-30 * width[noise]
             row = table[(noise * size + start) // ORDER]
-            cdf_error, hazard_error = _fit(cdf, row[:ORDER]), _fit(hazard, row[ORDER:])
+            cdf_error, hazard_error = fit(cdf, row[:ORDER]), fit(hazard, row[ORDER:])
             has_cdf &= cdf_error < 1 or cdf[ORDER - 1] > -30
             has_pdf &= has_cdf and hazard_error < 1
             for power in range(ORDER):
