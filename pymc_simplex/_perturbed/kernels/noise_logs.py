@@ -10,6 +10,7 @@ from pymc_simplex._perturbed.kernels.noises import (
     EXPONENTIAL,
     GUMBEL,
     LOG_ROOT_TWO_PI,
+    LOGISTIC,
     NORMAL,
     TABULATED,
     UNIFORM,
@@ -40,6 +41,8 @@ def log_density_of(work: Work, j: int, z: Lanes) -> Lanes:
     """Return the log density of entrant j's standardised noise."""
     if work.family == NORMAL:
         return -0.5 * z * z - LOG_ROOT_TWO_PI
+    if work.family == LOGISTIC:
+        return -abs(z) - 2.0 * log(1.0 + exp(-abs(z)))
     return _log_cdf_and_density(work, j, z)[1]
 
 

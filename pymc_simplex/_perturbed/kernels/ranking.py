@@ -9,7 +9,7 @@ from pymc_simplex._compile.lanes import WIDTH
 from pymc_simplex._compile.rows import as_rows
 from pymc_simplex._perturbed.kernels.noise_logs import ABOVE, BELOW
 from pymc_simplex._perturbed.kernels.noise_table import ORDER
-from pymc_simplex._perturbed.kernels.noises import NORMAL, TABULATED
+from pymc_simplex._perturbed.kernels.noises import LOGISTIC, NORMAL, TABULATED
 from pymc_simplex._perturbed.kernels.normal_ranking import settle_normal_rows
 from pymc_simplex._perturbed.kernels.order import read_order
 from pymc_simplex._perturbed.kernels.panels import END, HORIZON, START
@@ -154,6 +154,11 @@ def ranking(
         if count > room:
             log_p[row, 0] = np.nan
             continue
+        if work.family == LOGISTIC and kept == offered and 2 * count + 2 <= room:
+            # Spare the first round, which would nearly always ask for these panels.
+            for panel in range(count):
+                parts[panel] = 2 if order.ranked > 4 * count else 1
+            count = refine(panels, count, parts, True, True)
         for turn in range(_MOST_ROUNDS):
             if count > len(grid.offset) or kept > len(grid.log_density):
                 grid = new_grid(panels, kept, min(2 * count, room))
