@@ -128,7 +128,8 @@ class BayesianClustering(ClusterMixin, SampledMixture):
         n_rows, coords = len(prior.arrange(sampled)), columns.coordinates
         schedule = prior.schedule(n_rows)
         # With many measurements, a row is slow to leave a component whose shape it has helped set.
-        fewest_sweeps = 3 if size >= _MANY_MEASUREMENTS and n_rows < _MANY_ROWS else 1
+        is_wide = size >= max(_MANY_MEASUREMENTS, len(columns.all) / 2)
+        fewest_sweeps = 3 if is_wide and n_rows < _MANY_ROWS else 1
         schedule = schedule._replace(sweeps=max(fewest_sweeps, schedule.sweeps // 2))
         affordable = min(
             _KEPT_NUMBERS / self.n_components / max(size, 1) ** 2, 12_000 / n_rows**0.5
