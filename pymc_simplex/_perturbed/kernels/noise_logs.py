@@ -6,6 +6,7 @@ from pymc_simplex._compile.elementary import exp, log
 from pymc_simplex._compile.jit import inline, nonallocating
 from pymc_simplex._compile.lanes import Lanes, maximum, minimum, where
 from pymc_simplex._perturbed.kernels.noise_table import read
+from pymc_simplex._perturbed.kernels.noise_table import ORDER
 from pymc_simplex._perturbed.kernels.noises import (
     EXPONENTIAL,
     GUMBEL,
@@ -50,7 +51,7 @@ def log_density_of(work: Work, j: int, z: Lanes) -> Lanes:
 def log_tail_of(work: Work, j: int, z: Lanes, side: int) -> Lanes:
     """Return the log-probability that entrant j's standardised noise lies on this side of z.
 
-    Above z, a tabulated noise needs the table that `with_survival` makes.
+    Far in its upper tail, a tabulated noise is accurate only with the table of `with_survival`.
     """
     family = work.family
     if side == ABOVE and family == EXPONENTIAL:
@@ -61,9 +62,9 @@ def log_tail_of(work: Work, j: int, z: Lanes, side: int) -> Lanes:
     log_cdf = _log_cdf_and_density(work, j, z)[0]
     if side == BELOW or is_symmetric:
         return log_cdf
-    if family == TABULATED:
+    if family == TABULATED and work.table.shape[1] == 3 * ORDER:
         log_rest = read_survival(work.table, work.places)
         return where(log_cdf > LEAST_LOG_CDF, log_rest, log(1.0 - exp(log_cdf)))
     series = -log_cdf * (1.0 + log_cdf * (0.5 + log_cdf * (1 / 6)))
     log_rest = log(maximum(where(log_cdf > -1e-4, series, 1.0 - exp(log_cdf)), 0.0))
-    return where(z > 40.0, -z, log_rest)
+    return where(z > 40.0, -z, log_rest) if family == GUMBEL else log_rest
