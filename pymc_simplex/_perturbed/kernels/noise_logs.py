@@ -5,8 +5,7 @@ import numpy as np
 from pymc_simplex._compile.elementary import exp, log
 from pymc_simplex._compile.jit import inline, nonallocating
 from pymc_simplex._compile.lanes import Lanes, maximum, minimum, where
-from pymc_simplex._perturbed.kernels.noise_table import read
-from pymc_simplex._perturbed.kernels.noise_table import ORDER
+from pymc_simplex._perturbed.kernels.noise_table import ORDER, read
 from pymc_simplex._perturbed.kernels.noises import (
     EXPONENTIAL,
     GUMBEL,
