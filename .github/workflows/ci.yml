@@ -21,5 +21,5 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - run: bash .ci/run
-      - run: python3 tasks.py statistics tests/test_docs.py
+      - run: python3 tasks.py statistics tests/test_docs.py tests/test_back_ends.py
       - run: python3 tasks.py notebooks --quick
