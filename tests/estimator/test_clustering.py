@@ -59,7 +59,7 @@ def test_a_mixed_table(fitted):
     assert_array_equal(fitted.labels_, GROUPS)
     assert_allclose(fitted.weights_, [1 / 2, 1 / 3, 1 / 6], atol=0.02)
     assert fitted.count_posterior_.idxmax() == fitted.n_clusters_ == 3
-    types = ["measurement", "measurement", "count", "binary", "category", "ignored", "ignored"]
+    types = [*3 * ["measurement"], "binary", "category", "ignored", "ignored"]
     assert fitted.column_types_ == dict(zip(FRAME, types, strict=True))
 
 

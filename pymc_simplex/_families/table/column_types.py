@@ -8,18 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pymc_simplex._families.gaussian.screening import distinct_rows, find_fences
-from pymc_simplex._families.gaussian.ties import far_heaps, find_heaps
+from pymc_simplex._families.gaussian.screening import distinct_rows
 from pymc_simplex._families.table.columns import CATEGORICAL_TYPES, TYPES, Column, Columns
+from pymc_simplex._families.table.numeric_columns import describe_count, describe_measurement
 from pymc_simplex._tables.columns import find_label
 from pymc_simplex._tables.frames import Frame
 
 type ColumnTypes = Mapping[Any, str] | Sequence[str | None] | None
 
-_MOST_CODES = 7  # Numbers with so few distinct values are codes for categories,
-_HIGHEST_RATING = 10  # and whole numbers from 1 up to this are ratings.
-_LARGEST_TYPICAL_COUNT = 20  # Larger counts are as good as continuous.
-_LEAST_HEAP_SHARE = 0.03
 _MANY_LEVELS, _MOST_LEVELS = 20, 1000
 _MOST_MEASUREMENTS = 200
 _NAME_OF_AN_IDENTIFIER = re.compile(r"(?i:(^|[\W_])(id|rownames?)|^Unnamed: 0)$|[a-z]I[dD]$")
@@ -91,9 +87,7 @@ def _describe(label: Any, cells: pd.Series, type: str | None) -> Column:
             )
         return Column(label, type, levels)
     numbers = Column(label, type).encode(known)
-    if type == "count":
-        return Column(label, type, (0.0,), high=min(find_fences(numbers)[1], 2.0**53))
-    return _describe_measurement(label, numbers)
+    return (describe_count if type == "count" else describe_measurement)(label, numbers)
 
 
 def _refusal(label: Any, fault: str, cure: str) -> ValueError:
@@ -125,18 +119,14 @@ def _guess_type(label: Any, known: pd.Series) -> str:
             raise _refusal(label, "looks like an identifier or free text", identifier)
         return "category"
 
+    # Ratings, counts, codes and rounded measurements look alike, so none is guessed at.
     numbers = known.to_numpy(float)
-    if n_levels <= min(_MOST_CODES, len(numbers) / 3):
-        return "category"
     if (numbers % 1 > 0).any():
         return "measurement"
     is_a_numbering = n_levels == len(numbers) and np.ptp(numbers) < 1.5 * n_levels
     if n_levels > _MANY_LEVELS and (is_a_numbering or _NAME_OF_AN_IDENTIFIER.search(str(label))):
         raise _refusal(label, "looks like an identifier", identifier)
-    if numbers.min() == 1 and numbers.max() <= _HIGHEST_RATING:
-        return "ordered"
-    is_count = 0 <= numbers.min() <= 2 and np.median(numbers[numbers > 0]) <= _LARGEST_TYPICAL_COUNT
-    return "count" if is_count else "measurement"
+    return "measurement"
 
 
 def _levels(known: pd.Series) -> tuple[Any, ...]:
@@ -148,22 +138,6 @@ def _levels(known: pd.Series) -> tuple[Any, ...]:
     if not all(isinstance(level, int | float) for level in levels):
         levels = list(dict.fromkeys(map(str, levels)))
     return tuple(levels if is_declared else sorted(levels))
-
-
-def _describe_measurement(label: Any, numbers: np.ndarray) -> Column:
-    """Set apart the heaps that are no matter of rounding: at zero, at a limit, or far away."""
-    ends, least = (0, numbers.min(), numbers.max()), max(5, _LEAST_HEAP_SHARE * len(numbers))
-    heaps = {value for value, count, _ in find_heaps(numbers) if value in ends and count >= least}
-    heaps |= set(far_heaps(numbers))
-    rest = numbers[~np.isin(numbers, list(heaps))]
-    if len(np.unique(rest)) < 3:
-        heaps, rest = set(), numbers
-    low, high = find_fences(rest)
-    rest = rest[(rest >= low) & (rest <= high)]
-    if np.ptp(rest) <= 4 * np.spacing(abs(rest).max()):
-        return Column(label, "ignored")
-    ranges = map(float, np.quantile(rest, [0, 0.5, 1]))
-    return Column(label, "measurement", tuple(sorted(map(float, heaps))), *ranges)
 
 
 def _repeats(columns: list[Column], encoded: np.ndarray) -> list[int]:

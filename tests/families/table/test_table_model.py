@@ -38,7 +38,8 @@ FRAME = two_groups()
 
 
 def mixture(frame=FRAME, observed=None):
-    components = ps.TableComponents("c", frame, shape=4)
+    counted = {"visits": "count"} if "visits" in frame else None
+    components = ps.TableComponents("c", frame, shape=4, column_types=counted)
     data = frame if observed is None else observed
     ps.SparseMixture("y", ps.SparseWeights("w", shape=4), components, observed=data)
     return components
@@ -187,11 +188,10 @@ def test_types_follow_the_frame():
         shouted=FRAME["eyes"].str.upper(),
     )
     expected = {
-        **dict.fromkeys(["height", "debt", "age"], "measurement"),
-        **dict.fromkeys(["eyes", "code"], "category"),
-        **dict.fromkeys(["grade", "rating"], "ordered"),
+        **dict.fromkeys(["height", "debt", "age", "code", "rating", "visits"], "measurement"),
         **dict.fromkeys(["constant", "empty", "inches", "shouted"], "ignored"),
-        "visits": "count",
+        "eyes": "category",
+        "grade": "ordered",
         "smokes": "binary",
     }
     assert ps.TableComponents.column_types(components_for(frame)) == expected
