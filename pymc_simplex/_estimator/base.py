@@ -28,7 +28,6 @@ from pymc_simplex._summaries.fit import Fit
 from pymc_simplex._summaries.joining import JoinedDraws
 from pymc_simplex._summaries.labelling import Labelling
 from pymc_simplex._summaries.reading import read_fit
-from pymc_simplex._summaries.saved_fit import SavedFit
 from pymc_simplex._summaries.tiles import DataRows, evenly_spread
 from pymc_simplex._tables.coordinates import storable_coordinates
 from pymc_simplex._tables.frames import Frame, is_labelled, read_frame
@@ -78,7 +77,7 @@ class SampledMixture(BaseEstimator):
 
     def _count_problem(self, counts: xr.Dataset) -> str:
         problem = sampling_problem(counts)
-        return problem and f"{problem} {SavedFit.longer_advice}"
+        return problem and f"{problem} Raise max_rounds to sample for longer."
 
     def fit(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
         """Sample the posterior given the rows of `X`. `y` is ignored.
@@ -118,7 +117,7 @@ class SampledMixture(BaseEstimator):
             pooled = "The results pool all the chains, and so include this uncertainty."
             warnings.warn(f"{problem} {pooled}", ConvergenceWarning, stacklevel=2)
         if too_few := cap_problem(counts, fit):
-            warnings.warn(f"{too_few} {SavedFit.cap_advice}", CountWarning, stacklevel=2)
+            warnings.warn(f"{too_few} {fit.cap_advice}", CountWarning, stacklevel=2)
 
         fitted = self._describe(fit, labelling) | {
             "idata_": idata,

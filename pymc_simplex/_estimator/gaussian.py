@@ -14,7 +14,7 @@ from pymc_simplex._estimator.base import Job, SampledMixture
 from pymc_simplex._estimator.weights import repeat_rows
 from pymc_simplex._families.gaussian.scaling import scale_prior
 from pymc_simplex._families.variables import column_coordinates
-from pymc_simplex._summaries.fit import Fit
+from pymc_simplex._summaries.fit import Fit, flat
 from pymc_simplex._summaries.labelling import Labelling
 from pymc_simplex._summaries.mixture import GaussianDraws
 from pymc_simplex._summaries.saved_fit import GAUSSIAN_MARK
@@ -159,8 +159,8 @@ class SparseGaussianMixture(DensityMixin, SampledMixture):
         is_tied = self.covariance_type == "tied"
         return {
             "labels_": labelling.membership(fit.rows).argmax(axis=0),
-            "means_": fit.values["c_mean"][clusters].mean(axis=0),
-            "covariances_": fit.values["c_covariance"][
+            "means_": flat(fit.posterior, "c_mean")[clusters].mean(axis=0),
+            "covariances_": flat(fit.posterior, "c_covariance")[
                 labelling.draws if is_tied else clusters
             ].mean(axis=0),
         }

@@ -72,7 +72,7 @@ def membership(
     labelling = Labelling(fit, count)
     return xr.DataArray(
         labelling.membership(rows).T,
-        fit.coords(index, cluster=np.arange(labelling.count)),
+        fit.coords(index, cluster=labelling.names),
         (fit.unit, "cluster"),
         name="membership",
         attrs=labelling.attrs,

@@ -15,9 +15,9 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import ancestors
 
+from pymc_simplex._summaries.fit import Fit
 from pymc_simplex._summaries.formula import Formula, Values
 from pymc_simplex._summaries.graph import MixtureGraph, mixture_graph
-from pymc_simplex._summaries.model_fit import ModelFit
 from pymc_simplex._summaries.observed import observed_mixtures
 from pymc_simplex._summaries.tiles import evenly_spread
 
@@ -36,7 +36,7 @@ class Ownership(NamedTuple):
     """Variables that depend on the labels in some way that no permutation undoes."""
 
 
-def find_ownership(fit: ModelFit) -> Ownership:
+def find_ownership(fit: Fit) -> Ownership:
     """Classify the variables of the posterior. Those left out are shared by all components."""
     experiments = _Experiments(fit)
     experiments.spread_along_dims()
@@ -52,8 +52,9 @@ def find_ownership(fit: ModelFit) -> Ownership:
 class _Experiments:
     """One draw of a model, and what experiments on it have shown so far."""
 
-    def __init__(self, fit: ModelFit) -> None:
-        self.fit, self.model, graph = fit, fit.model, fit.graph
+    def __init__(self, fit: Fit) -> None:
+        assert fit.graph is not None
+        self.fit, self.model, graph = fit, fit.graph.model, fit.graph
         self.size = fit.components.weights.shape[1]
         self.axes: dict[str, int] = {}
         self.owners: dict[str, int] = {}

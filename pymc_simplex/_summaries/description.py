@@ -97,7 +97,7 @@ def describe_columns(
             "covariance": (("cluster", "feature", "other_feature"), covariance),
         },
         {
-            "cluster": np.arange(labelling.count),
+            "cluster": labelling.names,
             "feature": features,
             "other_feature": features,
             "stat": STATS,

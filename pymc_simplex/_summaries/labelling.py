@@ -4,6 +4,7 @@ import operator
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
 from pymc_simplex._families.gaussian.screening import distinct_rows
@@ -26,6 +27,8 @@ class Labelling:
     ----------
     count : int
         The number of clusters.
+    names : Index
+        The coordinates of the clusters: their numbers, or the names that the user has given them.
     draws : ndarray
         The draws in which exactly that many components are on, or all if each has more.
     rough_membership : ndarray
@@ -43,6 +46,8 @@ class Labelling:
         if len(self.draws) == 0:
             seen = np.flatnonzero(frequencies).tolist()
             raise ValueError(f"no draw has count={count} components on; the draws have {seen}")
+        is_named = len(fit.cluster_names) == self.count
+        self.names = pd.Index(fit.cluster_names if is_named else np.arange(self.count))
         by_chain = np.bincount(self.draws // fit.shape[1], minlength=fit.shape[0])
         is_modal = self.count == frequencies.argmax()
         is_apart = is_modal & (by_chain < _LEAST_SHARE * by_chain.mean())

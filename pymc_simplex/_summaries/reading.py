@@ -1,13 +1,15 @@
 """Choosing how to read a tree: by itself, with its model's mixture, or for its weights alone."""
 
+from dataclasses import replace
+
 import pymc as pm
 import xarray as xr
 
 from pymc_simplex._summaries.fit import Fit, Level
-from pymc_simplex._summaries.model_fit import ModelFit
+from pymc_simplex._summaries.model_fit import model_fit
 from pymc_simplex._summaries.observed import observed_mixtures
-from pymc_simplex._summaries.saved_fit import saved_kind
-from pymc_simplex._summaries.weights_fit import WeightsFit
+from pymc_simplex._summaries.saved_fit import is_saved_fit, saved_fit
+from pymc_simplex._summaries.weights_fit import WeightsFit, weights_fit
 from pymc_simplex._weights import is_sparse_weights
 
 
@@ -21,10 +23,12 @@ def read_fit(
     _check_tree(idata)
     if level not in (None, "cluster", "component"):
         raise ValueError(f"level must be 'cluster' or 'component', got {level!r}")
-    kind = saved_kind(idata)
-    fit = kind(idata) if kind else _with_model(idata, pm.modelcontext(model), var_name)
-    fit.level = level or ("component" if fit.table_columns is None else "cluster")
-    return fit
+    fit = (
+        saved_fit(idata)
+        if is_saved_fit(idata)
+        else _with_model(idata, pm.modelcontext(model), var_name)
+    )
+    return fit if level in (None, fit.level) else replace(fit, level=level, cluster_names=())
 
 
 def read_fit_or_weights(
@@ -32,13 +36,13 @@ def read_fit_or_weights(
 ) -> Fit | WeightsFit:
     """Do as `read_fit`, or read `SparseWeights` if they are named or if there is no mixture."""
     _check_tree(idata)
-    if not saved_kind(idata):
+    if not is_saved_fit(idata):
         model = pm.modelcontext(model)
         found = {rv.name: rv for rv in model.free_RVs if is_sparse_weights(rv)}
         if var_name in found or (found and not observed_mixtures(model)):
             if level not in (None, "component"):
                 raise ValueError(f"SparseWeights alone have only components, got level={level!r}")
-            return WeightsFit(idata, model, _choose(found, var_name, "SparseWeights"))
+            return weights_fit(idata, model, _choose(found, var_name, "SparseWeights"))
     return read_fit(idata, model, var_name, level)
 
 
@@ -48,7 +52,7 @@ def _with_model(idata: xr.DataTree, model: pm.Model, var_name: str | None) -> Fi
             "the model has no observed SparseMixture or Mixture; one with minibatches does not "
             "count, so build the model again with all the rows"
         )
-    return ModelFit(idata, model, _choose(found, var_name, "mixtures"))
+    return model_fit(idata, model, _choose(found, var_name, "mixtures"))
 
 
 def _check_tree(idata: xr.DataTree) -> None:

@@ -12,7 +12,6 @@ from pymc_simplex._summaries.count import CountWarning
 from pymc_simplex._summaries.description import category_coords
 from pymc_simplex._summaries.fit import Fit, Level, as_index
 from pymc_simplex._summaries.labelling import Labelling
-from pymc_simplex._summaries.model_fit import ModelFit
 from pymc_simplex._summaries.profiles import row_profiles
 from pymc_simplex._summaries.reading import read_fit
 from pymc_simplex._summaries.tiles import evenly_spread
@@ -83,9 +82,7 @@ def relabel(
         places = {"chain": xr.Variable(_DIMS, chains), "draw": xr.Variable(_DIMS, draws)}
         return group.isel(places, missing_dims="ignore").assign_coords(kept_coords)
 
-    axes, variable_sets, unpermutable = (
-        find_ownership(fit) if isinstance(fit, ModelFit) else _by_dims(fit)
-    )
+    axes, variable_sets, unpermutable = find_ownership(fit) if fit.graph else _by_dims(fit)
     if fit.level == "cluster":
         unpermutable = [*axes, *(name for names in variable_sets for name in names), *unpermutable]
         axes, variable_sets = {}, []
@@ -108,7 +105,7 @@ def relabel(
 
     used = {dim for variable in variables.values() for dim in variable.dims} - {"cluster"}
     coords = {dim: posterior[dim].variable for dim in used} | kept_coords
-    coords["cluster"] = np.arange(labelling.count)
+    coords["cluster"] = labelling.names
     result = xr.Dataset(variables, coords)
     if fit.level == "cluster":
         result = result.merge(_cluster_draws(fit, kept, in_order, labelling.count))

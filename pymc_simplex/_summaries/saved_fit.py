@@ -1,67 +1,85 @@
 """The tree of an estimator, which holds all that the summaries need, without any model."""
 
+import json
+from typing import Any
+
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from pymc_simplex._families.table.columns import Columns
-from pymc_simplex._summaries.fit import Fit, read_group
+from pymc_simplex._summaries.fit import Fit, flat, read_group, read_posterior
 from pymc_simplex._summaries.mixture import GaussianDraws
 from pymc_simplex._summaries.table_draws import TableDraws
 from pymc_simplex._summaries.tiles import DataRows
+from pymc_simplex._tables.columns import match_columns
 from pymc_simplex._tables.coordinates import stored_index
+from pymc_simplex._tables.numbers import read_numbers
 
+# Attributes of the posterior. Each of the first two marks a tree as one estimator's.
 GAUSSIAN_MARK = "sparse_gaussian_mixture_covariance_type"
 TABLE_MARK = "bayesian_clustering_columns"
+CLUSTER_NAMES = "cluster_names"
 
 
-class SavedFit(Fit):
-    """The rows and the prior on the count, which every estimator stores alike."""
-
-    longer_advice = "Raise max_rounds to sample for longer."
-    cap_advice = "Raise n_components."
-
-    def __init__(self, idata: xr.DataTree) -> None:
-        super().__init__(idata)
-        observed, constants = idata.observed_data["y"], read_group(idata, "constant_data")
-        weights = constants.get("sample_weight")
-        self.rows = DataRows(
-            observed.values.astype(float),
-            sample_weight=None if weights is None else weights.values.astype(float),
-        )
-        self.index, features = (stored_index(observed, dim) for dim in observed.dims)
-        self.features, self.row_index = features.tolist(), self.index
-        self.values = {name: self.flat(name) for name in map(str, self.posterior.data_vars)}
-        self.cluster_of = self.values.get("cluster_of")
-        self._count_prior = constants["count_prior"].values
-
-    def count_prior(self) -> np.ndarray:
-        return self._count_prior.copy()
+def is_saved_fit(idata: xr.DataTree) -> bool:
+    """Tell whether an estimator has marked the tree as its own."""
+    return not idata.posterior.attrs.keys().isdisjoint([GAUSSIAN_MARK, TABLE_MARK])
 
 
-class SavedGaussianFit(SavedFit):
-    """The `idata_` of a `SparseGaussianMixture`."""
+def saved_fit(idata: xr.DataTree) -> Fit:
+    """Read the `idata_` of a `BayesianClustering` or a `SparseGaussianMixture`."""
+    posterior, constants = read_posterior(idata), read_group(idata, "constant_data")
+    observed, weights = idata.observed_data["y"], constants.get("sample_weight")
+    rows = DataRows(
+        observed.values.astype(float, copy=False),
+        sample_weight=None if weights is None else weights.values.astype(float),
+    )
+    index, features = (stored_index(observed, dim) for dim in observed.dims)
+    values = {name: flat(posterior, name) for name in map(str, posterior.data_vars)}
+    if TABLE_MARK in posterior.attrs:
+        columns, gaussians = Columns.from_json(posterior.attrs[TABLE_MARK]), None
+    else:
+        columns, gaussians = None, _gaussian_draws(values, posterior.attrs[GAUSSIAN_MARK])
+    labels = columns.labels if columns else features.tolist()
 
-    def __init__(self, idata: xr.DataTree) -> None:
-        super().__init__(idata)
-        covariances = self.values["c_covariance"]
-        if self.posterior.attrs[GAUSSIAN_MARK] == "tied":
-            covariances = covariances[:, None]
-        # Spherical covariances, and all those of a vector of data, have no axis of features.
-        means, covariances = np.atleast_3d(self.values["c_mean"], covariances)
-        self.components = GaussianDraws(self.values["w"], means, covariances)
+    def new_rows(data: Any) -> tuple[DataRows, pd.Index]:
+        if data is None:
+            return rows, index
+        if columns:
+            table, its_index = encode_table(columns, data)
+            return DataRows(table), its_index
+        numbers = read_numbers(match_columns(data, labels))
+        return DataRows(numbers.values), numbers.index
+
+    return Fit(
+        posterior=posterior,
+        count_prior=constants["count_prior"].values.copy,
+        count_is_fixed=lambda: bool(constants["count_prior"][-1] == 1),
+        longer_advice="Raise max_rounds to sample for longer.",
+        cap_advice="Raise n_components.",
+        components=gaussians or TableDraws(values["w"], columns, values, "c"),
+        rows=rows,
+        new_rows=new_rows,
+        index=index,
+        row_index=index,
+        features=labels,
+        table_columns=columns,
+        gaussians=lambda: gaussians,
+        level="cluster" if columns else "component",
+        cluster_names=tuple(json.loads(posterior.attrs.get(CLUSTER_NAMES, "[]"))),
+    )
 
 
-class SavedTableFit(SavedFit):
-    """The `idata_` of a `BayesianClustering`."""
-
-    def __init__(self, idata: xr.DataTree) -> None:
-        super().__init__(idata)
-        self.table_columns = Columns.from_json(self.posterior.attrs[TABLE_MARK])
-        self.features = self.table_columns.labels
-        self.components = TableDraws(self.values["w"], self.table_columns, self.values, "c")
+def encode_table(columns: Columns, data: Any) -> tuple[np.ndarray, pd.Index]:
+    """Return a new table's cells as numbers, and its index."""
+    frame = match_columns(data, columns.labels if columns.has_names else range(len(columns.all)))
+    return columns.encode(frame), frame.cells.index
 
 
-def saved_kind(idata: xr.DataTree) -> type[SavedFit] | None:
-    """Tell which estimator has marked the tree as its own, if any has."""
-    kinds = {GAUSSIAN_MARK: SavedGaussianFit, TABLE_MARK: SavedTableFit}
-    return next((kind for mark, kind in kinds.items() if mark in idata.posterior.attrs), None)
+def _gaussian_draws(values: dict[str, np.ndarray], covariance_type: str) -> GaussianDraws:
+    covariances = values["c_covariance"]
+    if covariance_type == "tied":
+        covariances = covariances[:, None]
+    # Spherical covariances, and all those of a vector of data, have no axis of features.
+    return GaussianDraws(values["w"], *np.atleast_3d(values["c_mean"], covariances))

@@ -1,6 +1,7 @@
 """The weights of every draw, in the order of the clusters."""
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import xarray as xr
 
@@ -34,9 +35,10 @@ def cluster_weights(
     fit = read_fit(idata, model, var_name, level)
     labelling = Labelling(fit, count)
     weights = ordered_weights(fit, labelling)
+    spare = pd.RangeIndex(labelling.count, weights.shape[1]).astype(labelling.names.dtype)
     return xr.DataArray(
         weights.reshape(*fit.shape, -1),
-        {"chain": fit.chains, "draw": fit.draws, "cluster": np.arange(weights.shape[1])},
+        {"chain": fit.chains, "draw": fit.draws, "cluster": labelling.names.append(spare)},
         name="weight",
         attrs={"count": labelling.count},
     )

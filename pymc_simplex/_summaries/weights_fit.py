@@ -1,19 +1,24 @@
 """`SparseWeights` alone, as in a regression or a synthetic control, where there are no clusters."""
 
+from dataclasses import dataclass
+from functools import cache
+
 import numpy as np
+import pandas as pd
 import pymc as pm
 import xarray as xr
 from pytensor.graph import ancestors
 from pytensor.tensor import TensorVariable
 
 from pymc_simplex._mixture import mixture_parts
-from pymc_simplex._summaries.fit import Posterior
+from pymc_simplex._summaries.fit import Posterior, flat, read_posterior
 from pymc_simplex._tables.coordinates import stored_index
 from pymc_simplex._weights import is_sparse_weights, log_count_prior
 
 _PRIOR_DRAWS, _PER_ROW_PRIOR_DRAWS = 4_000, 400
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
 class WeightsFit(Posterior):
     """The draws of one `SparseWeights` variable.
 
@@ -27,21 +32,28 @@ class WeightsFit(Posterior):
         Whether the weights are a mixture's, whose components trade places.
     """
 
-    def __init__(self, idata: xr.DataTree, model: pm.Model, rv: TensorVariable) -> None:
-        super().__init__(idata)
-        if rv.name not in self.posterior:
-            raise ValueError(
-                f"the posterior lacks {[rv.name]}; is it the result of sampling this model?"
-            )
-        self._model, self._rv = model, rv
-        draws, array = self.flat(rv.name), self.posterior[rv.name]
-        self.weights = draws.reshape(self.size, -1, draws.shape[-1]).mean(axis=1)
-        self.labels = stored_index(array, array.dims[-1])
-        mixtures = (mixture_parts(x) for x in ancestors(model.basic_RVs) if x.owner)
-        self.labels_switch = rv in ancestors([parts.weights for parts in mixtures if parts])
+    weights: np.ndarray
+    labels: pd.Index
+    labels_switch: bool
 
-    def count_prior(self) -> np.ndarray:
-        return count_prior_of(self._rv, self._model, len(self.labels))
+
+def weights_fit(idata: xr.DataTree, model: pm.Model, rv: TensorVariable) -> WeightsFit:
+    posterior = read_posterior(idata)
+    if rv.name not in posterior:
+        raise ValueError(
+            f"the posterior lacks {[rv.name]}; is it the result of sampling this model?"
+        )
+    draws, array = flat(posterior, rv.name), posterior[rv.name]
+    mixtures = (mixture_parts(x) for x in ancestors(model.basic_RVs) if x.owner)
+    count_prior = cache(lambda: count_prior_of(rv, model, draws.shape[-1]))
+    return WeightsFit(
+        posterior=posterior,
+        count_prior=count_prior,
+        count_is_fixed=lambda: count_prior()[-1] == 1,
+        weights=draws.reshape(len(draws), -1, draws.shape[-1]).mean(axis=1),
+        labels=stored_index(array, array.dims[-1]),
+        labels_switch=rv in ancestors([parts.weights for parts in mixtures if parts]),
+    )
 
 
 def count_prior_of(weights: TensorVariable, model: pm.Model, cap: int) -> np.ndarray:
