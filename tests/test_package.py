@@ -60,7 +60,9 @@ def test_imports_run_one_way():
         for library, *inner in (name.split(".") for name in names):
             if library == "pymc_simplex":
                 assert depth[inner[0]] <= depth[part], f"{module} imports {inner[0]}"
-            is_kernel = part == "_compile" or "kernels" in module.split(".")
+            # `jit` only asks PyTensor for the folder to cache in.
+            is_kernel = "kernels" in module.split(".") or part == "_compile"
+            is_kernel &= module != "pymc_simplex._compile.jit"
             assert not is_kernel or library not in {"pymc", "pytensor"}, module
 
 
@@ -88,10 +90,12 @@ def test_public_names_are_documented(name):
 @pytest.mark.slow
 def test_caches_follow_an_upgrade_and_need_not_write_to_the_install(tmp_path):
     package = shutil.copytree(PACKAGE, tmp_path / PACKAGE.name, ignore=lambda *_: ["__pycache__"])
-    # A file in its place keeps even root from making the folder that Numba would cache in.
+    # A file in its place keeps even root from making a folder that Numba would cache in.
     (package / "_mixture" / "kernels" / "__pycache__").touch()
+    (tmp_path / "home").touch()
     caches = {
-        "XDG_CACHE_HOME": str(tmp_path / "cache"),
+        "XDG_CACHE_HOME": str(tmp_path / "home"),
+        "NUMBA_CACHE_DIR": "",
         "PYTENSOR_FLAGS": f"base_compiledir={tmp_path / 'cache'}",
     }
     program = """
@@ -104,3 +108,8 @@ print(mix(pt.ones(2), x).eval({x: [[0.0], [0.0]]})[0].round(3))
     callee = package / "_compile" / "elementary.py"
     callee.write_text(callee.read_text().replace("x < np.inf), result,", "x < np.inf), -result,"))
     assert python(program, tmp_path, **caches) == ["-0.693"]
+    graphs = set((tmp_path / "cache" / "numba").iterdir())
+    linking = package / "_compile" / "linking.py"
+    linking.write_text(linking.read_text() + "# changed\n")
+    python(program, tmp_path, **caches)
+    assert set((tmp_path / "cache" / "numba").iterdir()) > graphs

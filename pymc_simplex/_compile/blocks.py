@@ -59,11 +59,11 @@ def normalise(terms: Array, lines: int, count: int, log_sums: Array) -> None:
         mass = repeat(0.0)
         for k in range(lines):
             term = exp(load(terms, (k, at)) - peak)
-            store(terms, (k, at), term)
+            store(terms, (k, at), maximum(term, 0.0))  # This turns NaN into zero.
             mass += term
         possible = mass >= 1.0
-        reciprocal = 1.0 / mass
-        for k in range(lines):
-            store(terms, (k, at), where(possible, load(terms, (k, at)) * reciprocal, 0.0))
+        reciprocal = where(possible, 1.0 / mass, 0.0)
         otherwise = where(peak == np.inf, np.inf, -np.inf)
         store(log_sums, (0, at), where(possible, peak + log(mass), otherwise))
+        for k in range(lines):
+            store(terms, (k, at), load(terms, (k, at)) * reciprocal)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from pymc_simplex._compile.jit import inline
-from pymc_simplex._compile.lanes import Lanes, merge_bits, repeat, shift_bits, where
+from pymc_simplex._compile.lanes import Lanes, merge_bits, polynomial, shift_bits, where
 
 # Two parts, so that a whole multiple of the first is exact.
 _LOG2_HIGH = round(math.log(2) * 2**32) / 2**32
@@ -15,15 +15,6 @@ _WHOLE = 2.0**52
 _EXPONENT_BIAS = 1023.0
 _EXP_SERIES = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
 _ATANH_SERIES = tuple(2 / power for power in range(19, 0, -2))
-
-
-@inline
-def polynomial(coefficients: tuple[float, ...], x: Lanes) -> Lanes:
-    """Evaluate a polynomial whose coefficients run from the highest power down."""
-    result = repeat(coefficients[0])
-    for i in range(1, len(coefficients)):
-        result = result * x + coefficients[i]
-    return result
 
 
 @inline

@@ -6,7 +6,7 @@ Operators, `abs` and comparisons work, and a scalar operand is repeated in every
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -38,6 +38,19 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector_type, _DOUBLES if vector_type == _lanes else _BITS)
 
 
+def _positions(positions: Sequence[int]) -> ir.Constant:
+    return ir.VectorType(ir.IntType(32), len(positions))(list(positions))
+
+
+def _take(builder: ir.IRBuilder, vector: ir.Value, positions: Sequence[int]) -> ir.Value:
+    return builder.shuffle_vector(vector, vector, _positions(positions))
+
+
+def _repeat(builder: ir.IRBuilder, double: ir.Value) -> ir.Value:
+    first = builder.insert_element(_DOUBLES(None), double, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), WIDTH)(None))
+
+
 def _code_generator(emit: Callable[..., ir.Value]) -> Callable[..., ir.Value]:
     """Adapt `emit(builder, *vectors)` to Numba, repeating scalar arguments in every lane."""
 
@@ -45,9 +58,7 @@ def _code_generator(emit: Callable[..., ir.Value]) -> Callable[..., ir.Value]:
         def widen(value: ir.Value, value_type: types.Type) -> ir.Value:
             if isinstance(value_type, _VectorType):
                 return value
-            double = context.cast(builder, value, value_type, types.float64)
-            first = builder.insert_element(_DOUBLES(None), double, ir.IntType(32)(0))
-            return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), WIDTH)(None))
+            return _repeat(builder, context.cast(builder, value, value_type, types.float64))
 
         return emit(builder, *map(widen, arguments, signature.args))
 
@@ -161,20 +172,20 @@ def where(_: Any, mask: Any, if_true: Any, if_false: Any) -> Any:
     return _lanes(_mask, if_true, if_false), _code_generator(ir.IRBuilder.select)
 
 
-def _pick(symbol: str, builder: ir.IRBuilder, left: ir.Value, right: ir.Value) -> ir.Value:
+def _extreme(symbol: str, builder: ir.IRBuilder, left: ir.Value, right: ir.Value) -> ir.Value:
     return builder.select(builder.fcmp_ordered(symbol, left, right), left, right)
 
 
 @intrinsic
 def maximum(_: Any, left: Any, right: Any) -> Any:
     """Return the larger in each lane, or `right` where either is NaN."""
-    return _lanes(left, right), _code_generator(partial(_pick, ">"))
+    return _lanes(left, right), _code_generator(partial(_extreme, ">"))
 
 
 @intrinsic
 def minimum(_: Any, left: Any, right: Any) -> Any:
     """Return the smaller in each lane, or `right` where either is NaN."""
-    return _lanes(left, right), _code_generator(partial(_pick, "<"))
+    return _lanes(left, right), _code_generator(partial(_extreme, "<"))
 
 
 @intrinsic
@@ -183,14 +194,30 @@ def sqrt(_: Any, x: Any) -> Any:
     return _lanes(x), _code_generator(partial(_llvm, "sqrt"))
 
 
+@intrinsic
+def polynomial(_: Any, coefficients: Any, x: Any) -> Any:
+    """Evaluate a polynomial from a tuple of floats that runs from the highest power down."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
+        terms = [_repeat(builder, each) for each in cgutils.unpack_tuple(builder, arguments[0])]
+        # Half of the lanes at a time, since AVX2 has too few registers for all of them.
+        halves = []
+        for start in (0, WIDTH // 2):
+            positions = range(start, start + WIDTH // 2)
+            point, result, *rest = (_take(builder, v, positions) for v in [arguments[1], *terms])
+            for term in rest:
+                product = builder.fmul(result, point, flags=["contract"])
+                result = builder.fadd(product, term, flags=["contract"])
+            halves.append(result)
+        return builder.shuffle_vector(*halves, _positions(range(WIDTH)))
+
+    return _lanes(types.UniTuple(types.float64, len(coefficients)), _lanes), generate
+
+
 def _fold(combine: Callable[..., ir.Value], builder: ir.IRBuilder, vector: ir.Value) -> ir.Value:
     """Combine the two halves of a vector until one number is left."""
     while (half := vector.type.count // 2) > 0:
-        positions = ir.VectorType(ir.IntType(32), half)
-        low, high = (
-            builder.shuffle_vector(vector, vector, positions(list(range(start, start + half))))
-            for start in (0, half)
-        )
+        low, high = (_take(builder, vector, range(start, start + half)) for start in (0, half))
         vector = combine(builder, low, high)
     return builder.extract_element(vector, ir.IntType(32)(0))
 
@@ -204,7 +231,7 @@ def total(_: Any, x: Any) -> Any:
 @intrinsic
 def largest(_: Any, x: Any) -> Any:
     """Return the largest of lanes that hold no NaN."""
-    return types.float64(_lanes), _code_generator(partial(_fold, partial(_pick, ">")))
+    return types.float64(_lanes), _code_generator(partial(_fold, partial(_extreme, ">")))
 
 
 @intrinsic

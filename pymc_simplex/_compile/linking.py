@@ -16,6 +16,8 @@ import numpy as np
 from numba.core.compiler import CompileResult
 from numba.extending import intrinsic, register_jitable
 
+from pymc_simplex._compile.jit import fingerprint
+
 type ArrayKinds = tuple[tuple[str, int], ...]
 """The dtype and rank of each argument."""
 
@@ -35,10 +37,10 @@ def compiled(kernel: Any, kinds: ArrayKinds) -> CompileResult:
 def linked(kernel: Any, kinds: ArrayKinds) -> tuple[Callable[..., Any], str]:
     """Return a Numba function that calls `kernel` by a name, and that name.
 
-    The name includes the kernel's fingerprint, so it can key the caches of graphs that use it.
+    The name has the fingerprints of the kernel and of this module, so it can key cached graphs.
     """
     result = compiled(kernel, kinds)
-    identity = f"{kernel.__module__}.{kernel.__qualname__}{kinds}"
+    identity = f"{kernel.__module__}.{kernel.__qualname__}{kinds}{fingerprint(__name__)}"
     declaration = copy.copy(result.fndesc)
     declaration.mangled_name = name = f"simplex_{hashlib.sha256(identity.encode()).hexdigest()}"
     llvmlite.binding.add_symbol(
