@@ -1,11 +1,17 @@
 """A pandas index of any kind as coordinates that netCDF can store, and back again."""
 
+import datetime
+import zoneinfo
 from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+
+# The axes and variables of results, whose names no level of an index can share in xarray.
+_TAKEN_NAMES = {"row", "other_row", "group", "other_group", "chain", "draw", "cluster", "component"}
+_TAKEN_NAMES |= {"label", "uncertainty", "expected_vi", "confidence", "order"}
 
 
 def storable_coordinates(index: Any, dim: str = "row") -> dict[str, xr.Variable]:
@@ -35,6 +41,9 @@ def stored_index(array: xr.DataArray | xr.Dataset, dim: Hashable = "row") -> pd.
 def index_coordinates(index: pd.Index, dim: str = "row") -> xr.Coordinates:
     """Return the index itself as coordinates, so that `to_pandas` lines up with the user's rows."""
     if isinstance(index, pd.MultiIndex):
+        names = [f"{dim}_{name}" if name in {dim, *_TAKEN_NAMES} else name for name in index.names]
+        is_distinct = len(set(names)) == len(names)
+        index = index.set_names(names if is_distinct else [None] * len(names))
         return xr.Coordinates.from_pandas_multiindex(index, dim)
     return xr.Coordinates({dim: index.rename(dim)})
 
@@ -46,13 +55,21 @@ def _storable(index: pd.Index, dim: str) -> xr.Variable:
     if isinstance(index, pd.PeriodIndex):
         attrs["period"], index = index.freqstr, index.to_timestamp()
     elif isinstance(index, pd.DatetimeIndex) and index.tz is not None:
-        attrs["time_zone"], index = str(index.tz), index.tz_convert(None)
+        attrs["time_zone"], index = _zone_name(index.tz), index.tz_convert(None)
     elif index.inferred_type == "date":
         attrs["period"], index = "date", pd.to_datetime(index)
     values = index.to_numpy()
     if values.dtype.kind not in "biufmM":
         values = np.array([str(label) for label in index], dtype=str)
     return xr.Variable(dim, values, attrs)
+
+
+def _zone_name(zone: datetime.tzinfo) -> str:
+    """Name a time zone of any library so that pandas knows it. At worst, times come back in UTC."""
+    if (offset := zone.utcoffset(None)) is not None:
+        return str(datetime.timezone(offset))
+    name = str(zone).split("zoneinfo/")[-1].removeprefix("tzfile('").removesuffix("')")
+    return name if name in zoneinfo.available_timezones() else "UTC"
 
 
 def _restored(coordinate: xr.DataArray) -> pd.Index:

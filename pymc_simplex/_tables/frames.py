@@ -97,13 +97,16 @@ def _from_narwhals(column: nw.Series) -> pd.Series:
     """Convert by hand, since the libraries' own `to_pandas` needs pyarrow to be installed."""
     if column.dtype.is_numeric():
         is_whole = column.dtype.is_integer() and not column.null_count()
+        is_whole &= column.dtype not in (nw.Int128, nw.UInt128)  # NumPy has none so wide.
         return pd.Series((column if is_whole else column.cast(nw.Float64)).to_numpy())
     cells = pd.Series(column.to_list(), dtype=object)
     if column.dtype not in (nw.Categorical, nw.Enum):
         return cells
     if not nw.is_ordered_categorical(column):
         return cells.astype("category")
-    return cells.astype(pd.CategoricalDtype(column.cat.get_categories().to_list(), ordered=True))
+    # An Enum is how polars declares any fixed set of levels, whether or not they have an order.
+    levels = column.cat.get_categories().to_list()
+    return cells.astype(pd.CategoricalDtype(levels, ordered=column.dtype != nw.Enum))
 
 
 def _typed(cells: pd.DataFrame) -> pd.DataFrame:

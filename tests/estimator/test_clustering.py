@@ -59,7 +59,8 @@ def test_a_mixed_table(fitted):
     assert_array_equal(fitted.labels_, GROUPS)
     assert_allclose(fitted.weights_, [1 / 2, 1 / 3, 1 / 6], atol=0.02)
     assert fitted.count_posterior_.idxmax() == fitted.n_clusters_ == 3
-    types = [*3 * ["measurement"], "binary", "category", "ignored", "ignored"]
+    types = [*3 * ["measurement"], "binary", "category", "ignored"]
+    types.append("ignored: follows from 'height'")
     assert fitted.column_types_ == dict(zip(FRAME, types, strict=True))
 
 
@@ -71,7 +72,8 @@ def test_neither_order_nor_library_changes_the_fit(fitted):
 
 def test_an_unseen_category_is_missing(fitted):
     unseen, missing = (FRAME[:5].assign(town=town, height=np.nan) for town in ("Yew", None))
-    assert_array_equal(fitted.predict_proba(unseen), fitted.predict_proba(missing))
+    with pytest.warns(UserWarning, match="5 of the 5 cells of column 'town' count as missing"):
+        assert_array_equal(fitted.predict_proba(unseen), fitted.predict_proba(missing))
 
 
 def test_what_is_saved_gives_the_same_answers(fitted, tmp_path):

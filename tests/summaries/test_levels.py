@@ -110,7 +110,7 @@ def table_fit(request, frame, tmp_path_factory):
         ps.BayesianClustering(random_state=0).fit(frame).idata_.to_netcdf(path)
         return xr.load_datatree(path), None
     with pm.Model() as model:
-        components = ps.TableComponents("c", frame, shape=3)
+        components = ps.TableComponents("c", frame, shape=3, column_types={"visits": "count"})
         ps.SparseMixture("y", ps.SparseWeights("w", shape=3), components, observed=frame)
     own = {
         "w": [0.6, 0.4, 0],

@@ -1,6 +1,7 @@
 import datetime
 import decimal
 
+import dateutil.tz
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -25,6 +26,7 @@ NAMED = {
     "objects": pd.DataFrame({"a": [decimal.Decimal(1), pd.NA, 5], "b": [0, 4, 6]}, dtype=object),
     "sparse_frame": pd.DataFrame(COLUMNS).astype("Sparse[float]"),
     "polars": pl.DataFrame(COLUMNS),
+    "wide_integers": pl.DataFrame(COLUMNS).cast(pl.Int128),
     "lazy": pl.LazyFrame(COLUMNS),
     "pyarrow": pa.table(COLUMNS),
     "dict": COLUMNS,
@@ -90,7 +92,14 @@ def test_types_are_kept(convert):
     assert cells.iloc[2].tolist() == ["y", False, "a", "high", pd.Timestamp("2020-01-03")]
     assert (cells["flag"].dtype, cells["day"].dtype.kind) == ("boolean", "M")
     assert not cells["kind"].cat.ordered
-    assert cells["grade"].dtype == pd.CategoricalDtype(["low", "mid", "high"], ordered=True)
+    assert cells["grade"].cat.categories.tolist() == ["low", "mid", "high"]
+
+
+def test_only_a_declared_order_is_an_order():
+    colours = pl.Series(["red", "blue"], dtype=pl.Enum(["red", "green", "blue"]))
+    assert not read_frame(colours).cells[0].cat.ordered
+    grades = pa.DictionaryArray.from_arrays([1, 0], ["low", "high"], ordered=True)
+    assert read_frame(pa.table({"grade": grades})).cells["grade"].cat.ordered
 
 
 def test_a_list_of_mixed_rows_keeps_its_numbers():
@@ -148,6 +157,11 @@ DAYS = pd.date_range("2020-03-28", periods=3, name="day")
     [
         DAYS,
         DAYS.tz_localize("Europe/Paris"),
+        DAYS.tz_localize("dateutil/Europe/Paris"),
+        DAYS.tz_localize(datetime.timezone(datetime.timedelta(hours=-5), "EST5")),
+        DAYS.tz_localize(datetime.timezone(datetime.timedelta(hours=5.5))),
+        DAYS.tz_localize(dateutil.tz.tzoffset("IST", 19800)),
+        DAYS.tz_localize(dateutil.tz.tzutc()),
         DAYS.to_period("M"),
         DAYS - DAYS[0],
         pd.Index(DAYS.date),
@@ -162,8 +176,19 @@ def test_an_index_survives_netcdf(index, tmp_path):
     xr.DataArray([1, 2, 3], storable_coordinates(index), "row").to_netcdf(tmp_path / "rows.nc")
     restored = stored_index(xr.load_dataarray(tmp_path / "rows.nc"))
     assert (restored.tolist(), restored.names) == (index.tolist(), index.names)
+    assert list(map(str, restored.get_level_values(-1))) == list(
+        map(str, index.get_level_values(-1))
+    )
     result = xr.DataArray([1, 2, 3], index_coordinates(restored), "row").to_pandas()
     assert result.index.tolist() == index.tolist()
+
+
+@pytest.mark.parametrize("names", [["cluster", "row"], ["label", "shop"], ["shop", "shop"], [0, 1]])
+def test_levels_of_an_index_may_have_any_names(names):
+    index = pd.MultiIndex.from_arrays([["a", "a", "b"], [1, 2, 1]], names=names)
+    coords = index_coordinates(index).assign(cluster=[0, 1])
+    result = xr.Dataset({"label": (("row", "cluster"), np.ones((3, 2)))}, coords)
+    assert result["label"].to_pandas().index.equals(index)
 
 
 def test_labels_of_mixed_types_are_stored_as_text():

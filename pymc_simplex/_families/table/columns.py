@@ -1,7 +1,8 @@
 """How a table's columns are modelled, and their cells as numbers and back."""
 
 import json
-from dataclasses import asdict, dataclass
+import warnings
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -9,13 +10,16 @@ import numpy as np
 import pandas as pd
 
 from pymc_simplex._tables.columns import match_columns
-from pymc_simplex._tables.frames import Frame
-from pymc_simplex._tables.numbers import read_numbers
+from pymc_simplex._tables.frames import is_labelled, read_array
+from pymc_simplex._tables.text import find_among, is_gap, parse_numbers
 
 CATEGORICAL_TYPES = ("binary", "category", "ordered")
 TYPES = ("measurement", "count", *CATEGORICAL_TYPES, "ignored")
 # A cell this many ranges away is as stray as any can be, and its square is still a double.
 _FARTHEST = 1e100
+NO_DUMMY = "(none of them)"  # the level of the rows in which no dummy is on
+_FIRST_DUMMY_CODE = 2  # A dummy is 0 or 1, so encoded rows can be told from the user's.
+_MANY_CELLS, _LARGE_SHARE = 3, 0.05
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,14 @@ class Column:
         as itself.
     low, median, high : float
         Of a measurement's other values, wild ones apart. A count above `high` is taken as missing.
+    decimal_mark : str
+        Of its numbers, where they come as text.
+    reason : str
+        Why an ignored column adds no evidence, if it was set aside for that.
+    group : str
+        The name of the category of which it is a dummy, if it is one.
+    dummies : tuple of int
+        The positions of all those dummies, in the first of them. That one holds their category.
     """
 
     label: Any
@@ -41,6 +53,15 @@ class Column:
     low: float = 0.0
     median: float = 0.0
     high: float = 0.0
+    decimal_mark: str = "."
+    reason: str = ""
+    group: str = ""
+    dummies: tuple[int, ...] = ()
+
+    @property
+    def name(self) -> Any:
+        """What results call the column."""
+        return self.group if self.dummies else self.label
 
     @property
     def has_text(self) -> bool:
@@ -49,7 +70,9 @@ class Column:
     @property
     def codes(self) -> np.ndarray:
         """The levels as they are encoded."""
-        return np.array(range(len(self.levels)) if self.has_text else self.levels, float)
+        if not self.has_text:
+            return np.array(self.levels, float)
+        return np.arange(len(self.levels), dtype=float) + _FIRST_DUMMY_CODE * bool(self.dummies)
 
     @property
     def n_answers(self) -> int:
@@ -71,21 +94,41 @@ class Column:
         """Turn the user's cells into numbers. A category that was never seen becomes missing."""
         if self.has_text:
             found, distinct = pd.factorize(cells)
-            positions = pd.Index(self.levels).get_indexer([str(level) for level in distinct])
-            return np.append(np.where(positions < 0, np.nan, positions), np.nan)[found]
-        if self.type == "ignored" and cells.dtype.kind not in "biuf":
-            return np.full(len(cells), np.nan)
+            codes = np.append(self.codes, np.nan)[find_among(distinct.tolist(), self.levels)]
+            return np.append(codes, np.nan)[found]
+        numbers = self._read_numbers(cells)
         if self.type in CATEGORICAL_TYPES:
-            numbers = pd.to_numeric(cells.astype(object), errors="coerce").to_numpy(
-                float, na_value=np.nan
-            )
             return np.append(self.codes, np.nan)[self.find_levels(numbers)]
-        frame = Frame(cells.to_frame(self.label), has_names=True)
-        numbers = read_numbers(frame, f"it is modelled as a {self.type}").values[:, 0]
         if self.type == "count" and len(odd := numbers[(numbers < 0) | (numbers % 1 > 0)]):
             raise ValueError(
                 f"column {self.label!r} is modelled as a count, but has the value {odd[0]:g}; "
                 f"if it is not one, fit with column_types={{{self.label!r}: 'measurement'}}"
+            )
+        return numbers
+
+    def _read_numbers(self, cells: pd.Series) -> np.ndarray:
+        """Read numbers in any form. A measurement or a count refuses any other cell."""
+        is_strict = self.type not in (*CATEGORICAL_TYPES, "ignored")
+        if cells.dtype.kind in "biuf":
+            numbers = cells.to_numpy(float, na_value=np.nan)
+        else:
+            found, distinct = pd.factorize(cells)
+            distinct = distinct.tolist()
+            # A new file may use the other decimal mark, but one column never uses both.
+            marks = self.decimal_mark, *".,".replace(self.decimal_mark, "")
+            parsed = min(
+                (parse_numbers(distinct, m) for m in marks), key=lambda x: np.isnan(x).sum()
+            )
+            odd = [distinct[i] for i in np.flatnonzero(np.isnan(parsed)) if not is_gap(distinct[i])]
+            if odd and is_strict:
+                raise ValueError(
+                    f"column {self.label!r} is not numeric, since it holds {odd[0]!r}; it is "
+                    f"modelled as a {self.type}, so give it real numbers, and NaN for a gap"
+                )
+            numbers = np.append(parsed, np.nan)[found]
+        if is_strict and np.isinf(numbers).any():
+            raise ValueError(
+                f"column {self.label!r} has infinite values; use NaN for a missing value"
             )
         return numbers
 
@@ -119,7 +162,15 @@ class Columns:
 
     @property
     def types(self) -> dict[Any, str]:
-        return {column.label: column.type for column in self.all}
+        """Each column's type, or what became of it and why."""
+        return {
+            column.label: f"ignored: {column.reason}"
+            if column.reason
+            else f"dummy: a level of the category {column.group!r}"
+            if column.group
+            else column.type
+            for column in self.all
+        }
 
     @property
     def is_measured(self) -> np.ndarray:
@@ -129,7 +180,7 @@ class Columns:
     def coordinates(self) -> dict[str, list[str]]:
         """The labels along each axis of the parameters, for the axes that are not empty."""
         answers = [
-            f"{column.label}={level}"
+            f"{column.name}={level}"
             for column in self.items.values()
             for level in (*column.levels, "other")[: column.n_answers]
         ]
@@ -167,20 +218,56 @@ class Columns:
         low, median, high = np.reshape(constants, (-1, 3)).T
         return low, high - low, (median - low) / (high - low)
 
-    def encode(self, data: Any) -> np.ndarray:
-        """Find these columns in a table of any kind, and return (rows, columns) numbers."""
+    def encode(self, data: Any, may_be_encoded: bool = False) -> np.ndarray:
+        """Find these columns in a table of any kind, and return (rows, columns) numbers.
+
+        If `may_be_encoded`, a bare array of floats is taken to hold text as this method leaves it.
+        """
         frame = match_columns(data, self.labels if self.has_names else range(len(self.all)))
-        encoded = np.empty(frame.cells.shape)
-        for j, (column, (_, cells)) in enumerate(zip(self.all, frame.cells.items(), strict=True)):
-            if not frame.has_names and column.has_text and cells.dtype.kind in "iuf":
-                encoded[:, j] = cells  # A bare array of numbers is encoded already.
+        is_encoded = may_be_encoded and not is_labelled(data) and read_array(data).dtype.kind == "f"
+        given = [cells for _, cells in frame.cells.items()]
+        encoded = np.empty(frame.cells.shape, order="F")
+        for j, (column, cells) in enumerate(zip(self.all, given, strict=True)):
+            if (
+                is_encoded
+                and column.has_text
+                and (not column.dummies or cells.isin(column.codes).any())
+            ):
+                encoded[:, j] = cells
+            elif column.dummies:
+                encoded[:, j] = self._encode_dummies(column, given)
             else:
                 encoded[:, j] = column.encode(cells)
-        return encoded
+                if column.type in CATEGORICAL_TYPES:
+                    _check_levels(column, cells[np.isnan(encoded[:, j])], cells, frame.has_names)
+        return np.ascontiguousarray(encoded)
+
+    def _encode_dummies(self, column: Column, given: list[pd.Series]) -> np.ndarray:
+        """Read the level that is on. A row in which that is unclear is missing."""
+        dummy = replace(self.all[column.dummies[1]], type="binary")
+        flags = np.column_stack([dummy.encode(given[j]) for j in column.dummies])
+        for j, is_unknown in zip(column.dummies, np.isnan(flags.T), strict=True):
+            _check_levels(replace(dummy, label=self.all[j].label), given[j][is_unknown], given[j])
+        if column.levels[-1] == NO_DUMMY:
+            flags = np.column_stack([flags, (flags == 0).all(axis=1)])
+        is_on = flags == 1
+        return np.where(is_on.sum(axis=1) == 1, column.codes[is_on.argmax(axis=1)], np.nan)
 
     def decode(self, encoded: np.ndarray) -> pd.DataFrame:
-        """Turn encoded rows into a frame with the user's labels and categories."""
+        """Turn encoded rows into a frame of the columns as they are modelled."""
         frame = pd.DataFrame({j: column.decode(encoded[:, j]) for j, column in enumerate(self.all)})
+        return frame.set_axis([column.name for column in self.all], axis=1)
+
+    def restore(self, encoded: np.ndarray) -> pd.DataFrame:
+        """Turn encoded rows into a frame like the user's, in which dummies are dummies again."""
+        frame = self.decode(encoded)
+        for j, column in enumerate(self.all):
+            for level, k in enumerate(column.dummies):
+                found = column.find_levels(encoded[:, j])
+                flags = np.where(found < 0, -1, found == level)
+                frame.isetitem(
+                    k, pd.Categorical.from_codes(flags, self.all[column.dummies[1]].levels)
+                )
         return frame.set_axis(self.labels, axis=1)
 
     def split(self, encoded: np.ndarray) -> Parts:
@@ -217,3 +304,25 @@ class Columns:
         for fields in stored["all"]:
             fields |= {name: tuple(x) for name, x in fields.items() if isinstance(x, list)}
         return cls(**stored | {"all": tuple(Column(**fields) for fields in stored["all"])})
+
+
+def _check_levels(
+    column: Column, unmatched: pd.Series, cells: pd.Series, has_names: bool = True
+) -> None:
+    """Speak up if the cells that match no level are too many to be rare categories."""
+    unmatched = unmatched.dropna()
+    if not (unknown := [cell for cell in unmatched.unique().tolist() if not is_gap(cell)]):
+        return
+    levels = f"{list(column.levels[:6])}{' and more' * (len(column.levels) > 6)}"
+    if not has_names and column.has_text and cells.dtype.kind in "iuf":
+        raise ValueError(
+            f"column {column.label!r} has the levels {levels}, but got the number {unknown[0]:g}; "
+            "pass the levels themselves, not codes for them (TableComponents.decode undoes encode)"
+        )
+    size = unmatched.isin(unknown).sum()
+    if size >= max(_MANY_CELLS, _LARGE_SHARE * cells.count()):
+        warnings.warn(
+            f"{size} of the {len(cells)} cells of column {column.label!r} count as missing: "
+            f"they hold values such as {unknown[:3]}, and its levels are {levels}",
+            stacklevel=2,
+        )

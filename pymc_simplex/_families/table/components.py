@@ -98,13 +98,13 @@ class TableComponents:
         Numbers stay as they are, and text becomes the position of its category. `pm.Data` refuses
         missing cells at first, but `pm.set_data` takes them once the mixture is in the model.
         """
-        return components.owner.op.prior.columns.encode(frame)
+        return components.owner.op.prior.columns.encode(frame, may_be_encoded=True)
 
     @staticmethod
     def decode(components: TensorVariable, rows: Any) -> pd.DataFrame:
         """Turn such numbers, for instance predictive draws, back into a table."""
         columns = components.owner.op.prior.columns
-        return columns.decode(np.reshape(np.asarray(rows), (-1, len(columns.all))))
+        return columns.restore(np.reshape(np.asarray(rows), (-1, len(columns.all))))
 
 
 @register_compiled_step

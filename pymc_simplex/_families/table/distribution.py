@@ -132,7 +132,7 @@ def _typical_row(op: TableRV, rv: TensorVariable, *inputs: Any) -> TensorVariabl
 
 @encode_rows.register(TableRV)
 def _encode(op: TableRV, data: Any) -> np.ndarray:
-    return op.prior.columns.encode(data)
+    return op.prior.columns.encode(data, may_be_encoded=True)
 
 
 @marginalises_gaps.register(TableRV)

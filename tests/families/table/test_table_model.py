@@ -109,7 +109,7 @@ def test_log_likelihood_loo_and_netcdf(fit, tmp_path):
 
 def test_follows_new_data(fit):
     model, components, idata = fit
-    new = FRAME.iloc[6::3, ::-1].assign(eyes="never seen")
+    new = FRAME.iloc[6::3, ::-1].assign(eyes=None)
     with model.copy() as copy:
         copy["data"].set_value(encode(components, new))
         assert np.median(counts_of(pm.sample(50, tune=50, chains=1, **QUIET))) == 1
@@ -189,7 +189,9 @@ def test_types_follow_the_frame():
     )
     expected = {
         **dict.fromkeys(["height", "debt", "age", "code", "rating", "visits"], "measurement"),
-        **dict.fromkeys(["constant", "empty", "inches", "shouted"], "ignored"),
+        **dict.fromkeys(["constant", "empty"], "ignored"),
+        "inches": "ignored: follows from 'height'",
+        "shouted": "ignored: follows from 'eyes'",
         "eyes": "category",
         "grade": "ordered",
         "smokes": "binary",
@@ -226,7 +228,7 @@ def test_tables_of_any_kind_are_encoded_alike():
         ([f"said {i % 90} things" for i in range(120)], "looks like an identifier or free text"),
         (pd.date_range("2020", periods=120), "holds dates or times"),
         (pd.date_range("2020", periods=120).astype(str), "holds dates as text"),
-        ([str(i / 7) for i in range(120)], "holds numbers as text"),
+        ([f"{i / 7} kg" for i in range(120)], "holds numbers as text"),
     ],
 )
 def test_a_column_that_is_no_data_is_refused_by_name(cells, message):

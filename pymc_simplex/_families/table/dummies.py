@@ -1,0 +1,81 @@
+"""Finding the binary columns that are one category's dummies, and making that category again."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import gammaln
+
+from pymc_simplex._families.table.columns import NO_DUMMY, Column
+
+_FEWEST_ROWS = 20
+_CHANCE = 1e-4  # that a column avoids the other dummies' rows, though it is none of them
+
+
+def merge_dummies(columns: list[Column], encoded: np.ndarray, free: list[int]) -> list[Column]:
+    """Let the first of each set of dummies among the `free` columns stand for their category."""
+    flags = [j for j in free if columns[j].type == "binary" and columns[j].codes.tolist() == [0, 1]]
+    merged, is_on = list(columns), encoded[:, flags] == 1
+    for members in _exclusive_sets(is_on, ~np.isnan(encoded[:, flags])):
+        places = tuple(flags[i] for i in members)
+        if len({columns[j].levels for j in places}) > 1:
+            continue
+        name, levels = _names([str(columns[j].label) for j in places])
+        if any(name in (str(column.label), column.group) for column in merged):
+            name = "/".join(levels)
+        is_off = encoded[:, places] == 0
+        levels += [NO_DUMMY] * bool(is_off.all(axis=1).any())
+        for j in places:
+            merged[j] = replace(columns[j], type="ignored", group=name)
+        merged[places[0]] = Column(
+            columns[places[0]].label, "category", tuple(levels), group=name, dummies=places
+        )
+    return merged
+
+
+def _names(labels: list[str]) -> tuple[str, list[str]]:
+    """Split labels such as "region_east" into the category's name and its levels."""
+    if len(set(labels)) < len(labels):
+        labels = [f"{label} {i}" for i, label in enumerate(labels)]
+    for separator in reversed(list(re.finditer(r"(?<=.)[_=:. ]", labels[0]))):
+        prefix = labels[0][: separator.end()]
+        if all(label.startswith(prefix) for label in labels):
+            return prefix[:-1], [label.removeprefix(prefix) for label in labels]
+    return "/".join(labels), labels
+
+
+def _exclusive_sets(is_on: np.ndarray, is_known: np.ndarray) -> Iterator[list[int]]:
+    """Yield sets of columns of which no two are ever on together, where chance can't explain it."""
+    counts = is_on.astype("float32")
+    excludes, sizes = counts.T @ counts == 0, is_on.sum(axis=0)
+    # Common levels come first, since a rare flag may well avoid some of them by chance.
+    order = np.argsort(-sizes, kind="stable")
+    is_left = excludes.any(axis=1)
+    while is_left.any():
+        members, is_candidate = [], is_left.copy()
+        while is_candidate.any():
+            members.append(order[is_candidate[order].argmax()])
+            is_candidate &= excludes[members[-1]]
+        is_left[members] = False
+        rows = is_on[:, members][is_known[:, members].all(axis=1)]
+        is_dummy = _beyond_chance(rows, _CHANCE / len(sizes))
+        # Two columns that cover all rows are one binary column twice.
+        n_levels = is_dummy.sum() + (not rows[:, is_dummy].any(axis=1).all())
+        if n_levels > 2 and len(rows) >= _FEWEST_ROWS:
+            yield sorted(np.compress(is_dummy, members))
+
+
+def _beyond_chance(is_on: np.ndarray, chance: float) -> np.ndarray:
+    """Tell which exclusive columns are too common to have missed the others' rows by luck."""
+    n, sizes, is_kept = len(is_on), is_on.sum(axis=0), np.ones(is_on.shape[1], bool)
+    while n_off := n - sizes[is_kept].sum():
+        is_lucky = _log_choose(n_off + sizes, sizes) - _log_choose(n, sizes) > np.log(chance)
+        if not (is_kept & is_lucky).any():
+            break
+        is_kept &= ~is_lucky
+    return is_kept
+
+
+def _log_choose(n: int | np.ndarray, k: np.ndarray) -> np.ndarray:
+    return gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
