@@ -107,7 +107,7 @@ def frame():
 def table_fit(request, frame, tmp_path_factory):
     if request.param == "estimator":
         path = tmp_path_factory.mktemp("trees") / "fit.nc"
-        ps.BayesianClustering(random_state=0).fit(frame).idata_.to_netcdf(path)
+        ps.BayesianClustering({"visits": "count"}, random_state=0).fit(frame).idata_.to_netcdf(path)
         return xr.load_datatree(path), None
     with pm.Model() as model:
         components = ps.TableComponents("c", frame, shape=3, column_types={"visits": "count"})

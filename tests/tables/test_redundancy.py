@@ -158,6 +158,8 @@ def test_columns_that_are_merely_correlated_all_stay():
     rng = np.random.default_rng(0)
     assert not set_aside(rng.normal(rng.normal(30, 7, (200, 1)), 0.3, (200, 5)).round(1))
     assert not set_aside(rng.random((400, 8)) < 0.02 + 0.96 * rng.integers(2, size=(400, 1)))
+    answers = rng.random((400, 8)) < 0.8 * (rng.integers(2, size=(400, 1)) == np.arange(8) // 4)
+    assert set(describe(answers).types.values()) == {"binary"}
     spends = rng.lognormal(size=(400, 3)) * (rng.random((400, 1)) < 0.2)
     assert not set_aside(spends)
 

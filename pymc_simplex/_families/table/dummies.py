@@ -10,6 +10,7 @@ from scipy.special import gammaln
 from pymc_simplex._families.table.columns import NO_DUMMY, Column
 
 _FEWEST_ROWS = 20
+_MANY = 10  # rows, in which two unrelated columns would both be on
 _CHANCE = 1e-4  # that a column avoids the other dummies' rows, though it is none of them
 
 
@@ -60,10 +61,16 @@ def _exclusive_sets(is_on: np.ndarray, is_known: np.ndarray) -> Iterator[list[in
         is_left[members] = False
         rows = is_on[:, members][is_known[:, members].all(axis=1)]
         is_dummy = _beyond_chance(rows, _CHANCE / len(sizes))
+        dummies = np.sort(np.compress(is_dummy, members))
+        is_complete = rows[:, is_dummy].any(axis=1).all()
         # Two columns that cover all rows are one binary column twice.
-        n_levels = is_dummy.sum() + (not rows[:, is_dummy].any(axis=1).all())
-        if n_levels > 2 and len(rows) >= _FEWEST_ROWS:
-            yield sorted(np.compress(is_dummy, members))
+        if len(rows) < _FEWEST_ROWS or len(dummies) < 2 + is_complete:
+            continue
+        # Answers that belong to different clusters exclude each other too, but many others as well.
+        is_excluded = excludes[dummies] & (np.outer(sizes[dummies], sizes) > _MANY * len(is_on))
+        is_isolated = not np.delete(is_excluded, members, axis=1).any()
+        if is_complete or is_isolated or set(range(dummies[0], dummies[-1])) <= set(members):
+            yield dummies.tolist()
 
 
 def _beyond_chance(is_on: np.ndarray, chance: float) -> np.ndarray:
