@@ -24,6 +24,9 @@ from ._plots import (
 from ._sampler.jump_moves import JumpMoves, NutsWithJumps
 from ._summaries import (
     CountWarning,
+    cluster_diagnostics,
+    cluster_outcomes,
+    cluster_regression,
     cluster_table,
     cluster_weights,
     coclustering,
@@ -35,6 +38,7 @@ from ._summaries import (
     relabel,
     sample_assignments,
     stray_probability,
+    summary_table,
 )
 from ._weights import SparseWeights
 
@@ -55,6 +59,9 @@ __all__ = [
     "SparseWeights",
     "TableComponents",
     "TableSplitMerge",
+    "cluster_diagnostics",
+    "cluster_outcomes",
+    "cluster_regression",
     "cluster_table",
     "cluster_weights",
     "coclustering",
@@ -78,4 +85,5 @@ __all__ = [
     "sample_assignments",
     "sparsemax",
     "stray_probability",
+    "summary_table",
 ]

@@ -15,7 +15,7 @@ from sklearn.utils import Tags, check_random_state, check_scalar, get_tags
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from pymc_simplex._estimator.sampling import CHAINS, Chains
-from pymc_simplex._estimator.weights import read_weights, reweighted, total_weights
+from pymc_simplex._estimator.weights import WeightType, read_weights, reweighted, total_weights
 from pymc_simplex._sampler.engine.chain import Arrays, Prior
 from pymc_simplex._sampler.engine.sweep import Schedule
 from pymc_simplex._summaries.count import (
@@ -29,6 +29,7 @@ from pymc_simplex._summaries.joining import JoinedDraws
 from pymc_simplex._summaries.labelling import Labelling
 from pymc_simplex._summaries.reading import read_fit
 from pymc_simplex._summaries.tiles import DataRows, evenly_spread
+from pymc_simplex._summaries.weights import share_draws
 from pymc_simplex._tables.coordinates import storable_coordinates
 from pymc_simplex._tables.frames import Frame, is_labelled, read_frame
 from pymc_simplex._weights import log_count_probabilities
@@ -79,23 +80,30 @@ class SampledMixture(BaseEstimator):
         problem = sampling_problem(counts)
         return problem and f"{problem} Raise max_rounds to sample for longer."
 
-    def fit(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: None = None,
+        sample_weight: ArrayLike | None = None,
+        weight_type: WeightType = None,
+    ) -> Self:
         """Sample the posterior given the rows of `X`. `y` is ignored.
 
-        A whole number in `sample_weight` stands for that many copies of the row.
+        `weight_type` says what `sample_weight` holds. A ``"survey"`` weight changes whom the
+        results describe, and adds no evidence. A ``"frequency"`` stands for that many copies of
+        the row. By default, fractions are survey weights, the counts of a table of patterns are
+        frequencies, and other whole numbers get a warning that asks.
         """
         check_scalar(self.n_components, "n_components", numbers.Integral, min_val=1)
         check_scalar(self.max_rounds, "max_rounds", numbers.Integral, min_val=1)
         if self.n_draws is not None:
             check_scalar(self.n_draws, "n_draws", numbers.Integral, min_val=CHAINS)
         frame = self._read(X, least_rows=2)
-        weights = read_weights(sample_weight, len(frame.cells))
+        weights, stored_weights = read_weights(sample_weight, weight_type, frame.cells)
         job = self._prepare(frame, weights)
         with _PYTENSOR_LOCK:
             log_prior = log_count_probabilities(self.count_prior, self.n_components)
-        data = _data_groups(
-            frame, job, np.exp(log_prior), None if sample_weight is None else weights
-        )
+        data = _data_groups(frame, job, np.exp(log_prior), stored_weights)
         seed = check_random_state(self.random_state).randint(2**31 - 1)
         chains = Chains(job.prior, job.sampled, log_prior, job.n_draws, seed)
         schedule = job.schedule
@@ -124,9 +132,7 @@ class SampledMixture(BaseEstimator):
             "n_clusters_": labelling.count,
             "count_posterior_": counts["probability"].sel(kind="on").to_series(),
             "count_mcse_": counts["mcse"].sel(kind="on").to_series(),
-            "weights_": fit.mixture.weights[labelling.draws[:, None], labelling.clusters][
-                :, : labelling.count
-            ].mean(axis=0),
+            "weights_": share_draws(fit, labelling).mean(axis=0),
             "converged_": not problem,
             "n_rounds_": n_rounds,
             "n_features_in_": frame.cells.shape[1],
@@ -139,10 +145,14 @@ class SampledMixture(BaseEstimator):
         return self
 
     def fit_predict(
-        self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None
+        self,
+        X: ArrayLike,
+        y: None = None,
+        sample_weight: ArrayLike | None = None,
+        weight_type: WeightType = None,
     ) -> np.ndarray:
         """Fit, and return `labels_`."""
-        return vars(self.fit(X, sample_weight=sample_weight))["labels_"]
+        return vars(self.fit(X, y, sample_weight, weight_type))["labels_"]
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Return each row's probability of each cluster, as `membership` computes it."""
@@ -201,7 +211,7 @@ class SampledMixture(BaseEstimator):
 
 
 def _data_groups(
-    frame: Frame, job: Job, count_prior: np.ndarray, weights: np.ndarray | None
+    frame: Frame, job: Job, count_prior: np.ndarray, weights: dict[str, Any]
 ) -> dict[str, xr.Dataset]:
     coords = storable_coordinates(frame.cells.index) | storable_coordinates(
         frame.cells.columns, "feature"
@@ -211,9 +221,7 @@ def _data_groups(
     )
     return {
         "observed_data": xr.Dataset({"y": (("row", "feature"), job.values)}, coords),
-        "constant_data": constants
-        if weights is None
-        else constants.assign(sample_weight=("row", weights)),
+        "constant_data": constants.assign(weights),
     }
 
 

@@ -10,7 +10,7 @@ from sklearn.base import ClusterMixin
 from sklearn.utils import Tags
 
 from pymc_simplex._estimator.base import Job, SampledMixture
-from pymc_simplex._estimator.weights import are_repeats, repeat_rows
+from pymc_simplex._estimator.weights import repeat_rows
 from pymc_simplex._families.table.column_types import ColumnTypes, describe_columns
 from pymc_simplex._families.table.scaling import scale_prior
 from pymc_simplex._summaries.fit import Fit
@@ -118,11 +118,11 @@ class BayesianClustering(ClusterMixin, SampledMixture):
         return _labels(self._fit, self._labelling, rows)[0]
 
     def _prepare(self, frame: Frame, weights: np.ndarray) -> Job:
-        repeats = (weights if are_repeats(weights) else weights > 0).astype(int)
+        repeats = weights.astype(int)
         repeated = replace(frame, cells=frame.cells.iloc[np.arange(len(weights)).repeat(repeats)])
         columns = describe_columns(repeated, self.column_types)
         values = columns.encode(frame)
-        sampled, is_unweighted = repeat_rows(values, weights, columns.is_measured)
+        sampled = repeat_rows(values, weights)
         size = int(columns.is_measured.sum())
         prior = scale_prior(columns, sampled)
         n_rows, coords = len(prior.arrange(sampled)), columns.coordinates
@@ -139,7 +139,7 @@ class BayesianClustering(ClusterMixin, SampledMixture):
         warm_up = max(n_draws // 2, _WARM_UP_SWEEPS // schedule.sweeps * (n_rows < _MANY_ROWS))
         if size:
             coords["measurement_bis"] = coords["measurement"]
-        counts_once = prior.drops_copies or is_unweighted
+        counts_once = prior.drops_copies
         mark = {TABLE_MARK: columns.to_json()}
         return Job(
             prior, values, sampled, counts_once, schedule, n_draws, warm_up, _DIMS, coords, mark

@@ -134,7 +134,7 @@ class SparseGaussianMixture(DensityMixin, SampledMixture):
     def _prepare(self, frame: Frame, weights: np.ndarray) -> Job:
         table = read_numbers(frame)
         size = table.values.shape[1]
-        sampled, is_unweighted = repeat_rows(table.values, weights, np.ones(size, bool))
+        sampled = repeat_rows(table.values, weights)
         prior = scale_prior(replace(table, values=sampled), self.covariance_type, "adaptive")
         schedule = prior.schedule(len(prior.arrange(sampled)))
         schedule = schedule._replace(sweeps=max(1, schedule.sweeps // 3))
@@ -149,7 +149,7 @@ class SparseGaussianMixture(DensityMixin, SampledMixture):
             "sharpness": ("feature",),
         }
         coords = dict.fromkeys(("feature", *spread), column_coordinates(table.labels, size))
-        counts_once = is_unweighted or bool(prior.screen and prior.screen.drops_copies)
+        counts_once = bool(prior.screen and prior.screen.drops_copies)
         draws = self.n_draws, max(1, self.n_draws // 5)
         mark = {GAUSSIAN_MARK: str(self.covariance_type)}
         return Job(prior, table.values, sampled, counts_once, schedule, *draws, dims, coords, mark)

@@ -1,37 +1,76 @@
-"""Weighted rows. A whole-number weight is that many copies of the row."""
+"""Weighted rows. A frequency is that many copies of the row; a survey weight is no evidence."""
 
-from typing import Any
+import warnings
+from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 
 from pymc_simplex._families.gaussian.screening import are_copies, distinct_rows
 from pymc_simplex._summaries.mixture import MixtureDraws
 from pymc_simplex._summaries.tiles import DataRows
-from pymc_simplex._tables.numbers import float_array
+from pymc_simplex._tables.weights import check_weights
+
+type WeightType = Literal["survey", "frequency"] | None
 
 _MOST_ROWS = 2_000_000
 
 
-def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
-    """Check the weights. If their mean is below one, they are scaled up to that."""
+def read_weights(
+    sample_weight: Any, weight_type: WeightType, cells: pd.DataFrame
+) -> tuple[np.ndarray, dict[str, tuple[str, np.ndarray]]]:
+    """Return how often the chains are to see each row, and the variables for `constant_data`."""
+    if weight_type not in (None, "survey", "frequency"):
+        raise ValueError(f"weight_type must be 'survey' or 'frequency', got {weight_type!r}")
     if sample_weight is None:
-        return np.ones(n_rows)
-    weights = float_array(sample_weight, "sample_weight must be numbers")
-    if weights.shape not in ((), (n_rows,)):
-        raise ValueError(f"sample_weight must have shape ({n_rows},), got {weights.shape}")
-    weights = np.broadcast_to(weights, n_rows)
-    if not (np.isfinite(weights) & (weights >= 0)).all():
-        raise ValueError("sample_weight must be finite and not negative")
-    if not weights.any():
+        return np.ones(len(cells)), {}
+    weights = check_weights(sample_weight, len(cells), "sample_weight")
+    is_whole = not (weights % 1).any()
+    if weight_type == "frequency" and not is_whole:
         raise ValueError(
-            "sample_weight is zero for every row; at least one weight must be non-zero"
+            "frequencies must be whole numbers; round sample_weight, or pass weight_type='survey'"
         )
-    return weights / min(1, weights[weights > 0].mean())
+    if weight_type == "frequency" or (not weight_type and is_whole and _are_counts(weights, cells)):
+        if weights.sum() > _MOST_ROWS:
+            raise ValueError(
+                f"the weights stand for {weights.sum():,.0f} rows, and the limit is "
+                f"{_MOST_ROWS:,}; if they are survey weights, pass weight_type='survey'"
+            )
+        return weights, {"sample_weight": ("row", weights)}
+    repeats = (weights > 0).astype(float)
+    left_out = {} if repeats.all() else {"sample_weight": ("row", repeats)}
+    return repeats, left_out | {"survey_weight": ("row", weights)}
 
 
-def are_repeats(weights: np.ndarray) -> bool:
-    """Tell whether the weights can be taken as numbers of rows."""
-    return not (weights % 1).any() and weights.sum() <= _MOST_ROWS
+def _are_counts(weights: np.ndarray, cells: pd.DataFrame) -> bool:
+    """Tell whether whole numbers are plainly frequencies, and ask if it matters and they aren't."""
+    # No respondent stands for one person, while counts of rows are often one.
+    ones = np.mean(weights[weights > 0] == 1)
+    if ones > 1 / 2 or (ones > 0 and not weights.all()):  # as in a subset or a resample
+        return True
+    columns = [column for _, column in cells[weights > 0].infer_objects().items()]
+    levels = np.array([column.nunique() for column in columns])
+    is_number = np.array([column.dtype.kind in "iuf" for column in columns])
+    values = [
+        x.to_numpy(float, na_value=np.nan) if x.dtype.kind in "iuf" else pd.factorize(x)[0]
+        for x in columns
+    ]
+    rows, totals = total_weights(np.column_stack(values).astype(float), weights[weights > 0])
+    are_patterns = len(rows) == np.count_nonzero(weights)
+    if are_patterns and ones > 1 / 4:
+        return True
+    if are_copies(rows, totals, is_number & (levels > 2)):
+        return False  # Both kinds give the same clusters, and this one the wider intervals.
+    # With n rows among so few possible ones, respondents would have had equal answers.
+    if are_patterns and np.log(levels.clip(1)).sum() <= np.log(len(rows) * max(len(rows) / 10, 2)):
+        return True
+    warnings.warn(
+        "Are the whole numbers in sample_weight survey weights, or frequencies that say how often "
+        "each row was observed? They are taken for survey weights, which add no evidence. Pass "
+        "weight_type='survey' or weight_type='frequency' to fit.",
+        stacklevel=4,
+    )
+    return False
 
 
 def total_weights(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -40,24 +79,10 @@ def total_weights(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, 
     return rows, np.bincount(inverse, weights[weights > 0])
 
 
-def repeat_rows(
-    values: np.ndarray, weights: np.ndarray, measured: np.ndarray
-) -> tuple[np.ndarray, bool]:
-    """Return the rows for the chains, and whether their weights are still to be applied.
-
-    Rows come sorted, so that even the Monte Carlo error is independent of their order. Weights
-    that are not repeats are rounded to repeats, unless that would only make copies of measurements.
-    """
-    rows, totals = total_weights(values, weights)
-    if not are_repeats(weights) and are_copies(rows, 1 + totals.round(), measured):
-        return rows, True
-    if totals.sum() > _MOST_ROWS:
-        raise ValueError(
-            f"the weights stand for {totals.sum():,.0f} rows, and the limit is {_MOST_ROWS:,}; "
-            "divide them by their mean if they are survey weights, or else by any common factor"
-        )
-    # Rounding the running total keeps the total weight of rows that are alike.
-    return rows.repeat(np.diff(totals.cumsum().round(), prepend=0).astype(int), axis=0), False
+def repeat_rows(values: np.ndarray, repeats: np.ndarray) -> np.ndarray:
+    """Return the rows for the chains, sorted so that their order can't affect the draws."""
+    rows, totals = total_weights(values, repeats)
+    return rows.repeat(totals.astype(int), axis=0)
 
 
 def reweighted(mixture: MixtureDraws, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:

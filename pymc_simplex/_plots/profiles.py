@@ -12,6 +12,7 @@ from matplotlib.lines import Line2D
 
 from pymc_simplex._plots import style
 from pymc_simplex._plots.features import feature_label, feature_positions
+from pymc_simplex._summaries.bootstrap import effective_weights
 from pymc_simplex._summaries.columns import Column, read_columns
 from pymc_simplex._summaries.description import describe_columns
 from pymc_simplex._summaries.fit import Level
@@ -86,10 +87,10 @@ def plot_profiles(
         raise ValueError("features must name at least one column")
     labelling = Labelling(fit, count)
     table = describe_columns(fit, labelling, columns, prob)
-    shares = mean_shares(fit, labelling)
+    shares = mean_shares(fit, labelling, fit.rows.survey_weight)
     by_column = _lines(table, columns, shares.sum(axis=0))
     if features is None and sum(map(len, by_column)) > _MOST_LINES:
-        ranked = np.argsort(-importances(columns, shares, fit.rows.frequencies), kind="stable")
+        ranked = np.argsort(-importances(columns, shares), kind="stable")
         needed = np.cumsum([len(by_column[j]) for j in ranked])
         positions = sorted(ranked[: max(1, np.count_nonzero(needed <= _MOST_LINES))])
     lines = [line for j in positions for line in by_column[j]]
@@ -98,7 +99,7 @@ def plot_profiles(
     ax = style.axes_or_new(ax, 7.5, 1.6 + len(lines) * min(0.2 + 0.03 * labelling.count, 0.4))
     _draw_lines(ax, lines)
     if legend:
-        sizes = shares.sum(axis=1) / fit.rows.frequencies.sum()
+        sizes = shares.sum(axis=1) / effective_weights(fit.rows, fit.rows.survey_weight).sum()
         handles = [
             Line2D([], [], label=f"Cluster {k} ({size:.0%})", **_look(k))
             for k, size in enumerate(sizes)

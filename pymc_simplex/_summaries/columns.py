@@ -12,6 +12,7 @@ from pymc_simplex._summaries.tiles import DataRows
 from pymc_simplex._tables.columns import find_label
 from pymc_simplex._tables.frames import read_frame
 from pymc_simplex._tables.numbers import read_numbers
+from pymc_simplex._tables.weights import check_weights
 
 _MOST_EXTRA_CATEGORIES = 100
 
@@ -43,32 +44,76 @@ class Column:
         is_known = ~np.isnan(self.cells)
         return self.cells[is_known], self.units[is_known]
 
+    def unit_sums(self, values: np.ndarray, size: int) -> np.ndarray:
+        """Add up `values`, which have a line for each known cell, within each of `size` units."""
+        sums = np.zeros((size, values.shape[1]))
+        np.add.at(sums, self.known()[1], values)
+        return sums
+
+    def unit_means(self, values: np.ndarray, size: int) -> np.ndarray:
+        """Do as `unit_sums`, but average. A unit without a known cell gets zeros."""
+        counts = np.bincount(self.known()[1], minlength=size)
+        return self.unit_sums(values, size) / np.maximum(counts, 1)[:, None]
+
+
+def fitted_columns(fit: Fit) -> list[Column]:
+    """List the columns that the clusters were made from."""
+    fitted = enumerate(fit.frame().items())
+    return [_column(item, fit.rows.units, j) for j, item in fitted if not fit.ignores(j)]
+
 
 def read_columns(fit: Fit, extra: Any = None) -> list[Column]:
     """List the fitted columns, and after them those of `extra` that have other names."""
-    own, of_rows = np.arange(len(fit.rows)), fit.rows.units
-    fitted = enumerate(fit.frame().items())
-    columns = [_column(item, of_rows, j) for j, item in fitted if not fit.ignores(j)]
-    labels = [column.label for column in columns]
-    if extra is None:
-        return columns
-    frame = read_frame(extra)
+    columns = fitted_columns(fit)
+    return columns if extra is None else columns + other_columns(fit, extra, "extra")[0]
+
+
+def other_columns(fit: Fit, data: Any, name: str) -> tuple[list[Column], list[Any]]:
+    """Read the argument `name`. Return its columns that were not fitted, and the others' labels."""
+    cells, units = _about_fitted_rows(fit, data, name)
+    fitted = [label for j, label in enumerate(fit.features) if not fit.ignores(j)]
+    others = [_column(x, units, None) for x in cells.items() if not find_label(fitted, x[0])]
+    return others, [label for label in cells if find_label(fitted, label)]
+
+
+def read_survey_weight(fit: Fit, given: Any) -> np.ndarray | None:
+    """Give each unit's survey weight: the one `given` to a summary, or else that of the fit."""
+    if given is None:
+        return fit.rows.survey_weight
+    cells, units = _about_fitted_rows(fit, given, "survey_weight")
+    weights = check_weights(cells.squeeze(axis=1), len(units), "survey_weight")
+    return one_for_each_unit(weights, units, len(fit.rows), "survey_weight")
+
+
+def one_for_each_unit(cells: np.ndarray, units: np.ndarray, size: int, name: str) -> np.ndarray:
+    """Return the value that all the `cells` of each of `size` units share, or NaN if none."""
+    values = np.full(size, np.nan)
+    values[units] = cells
+    if (values[units] != cells).any():
+        raise ValueError(f"{name} varies within a group; give one value for each group")
+    return values
+
+
+def _about_fitted_rows(fit: Fit, data: Any, name: str) -> tuple[pd.DataFrame, np.ndarray]:
+    """Line `data` up with the fitted rows or groups, and give the unit of each of its rows."""
+    frame = read_frame(data)
     cells = frame.cells
     if not frame.has_names:
-        name = getattr(extra, "name", None) or "extra"
-        cells.columns = [name] if frame.is_vector else [f"{name} {j}" for j in cells.columns]
-    has_index = isinstance(extra, pd.DataFrame | pd.Series | xr.DataArray)
-    for index, units in (fit.row_index, of_rows), (fit.index, own):
-        if (aligned := _aligned(cells, index, has_index)) is not None:
-            others = (item for item in aligned.items() if not find_label(labels, item[0]))
-            return columns + [_column(item, units, None) for item in others]
+        stem = getattr(data, "name", None) or name.removesuffix("s")
+        cells.columns = [stem] if frame.is_vector else [f"{stem} {j}" for j in cells.columns]
+    has_index = isinstance(data, pd.DataFrame | pd.Series | xr.DataArray)
+    for index, units in (fit.row_index, fit.rows.units), (fit.index, np.arange(len(fit.rows))):
+        if (aligned := _aligned(cells, index, has_index, name)) is not None:
+            return aligned, units
     raise ValueError(
-        f"extra must have a row for each of the {len(fit.rows)} fitted {fit.unit}s, on their index "
-        f"or in their order; it has {len(cells)}, which begin {cells.index[:3].tolist()}"
+        f"{name} must have a row for each of the {len(fit.rows)} fitted {fit.unit}s, on their "
+        f"index or in their order; it has {len(cells)}, which begin {cells.index[:3].tolist()}"
     )
 
 
-def _aligned(cells: pd.DataFrame, index: pd.Index, has_index: bool) -> pd.DataFrame | None:
+def _aligned(
+    cells: pd.DataFrame, index: pd.Index, has_index: bool, name: str
+) -> pd.DataFrame | None:
     """Line a frame up with the fitted `index`, by its own index if it can, or else in order."""
     positions = pd.RangeIndex(len(index))
     if cells.index.equals(index):
@@ -78,7 +123,7 @@ def _aligned(cells: pd.DataFrame, index: pd.Index, has_index: bool) -> pd.DataFr
         return cells.loc[index] if has_all else cells if cells.index.equals(positions) else None
     if has_all and len(cells) == len(index):
         raise ValueError(
-            "the fitted rows are numbered from 0, and extra has those numbers in another order; "
+            f"the fitted rows are numbered from 0, and {name} has those numbers in another order; "
             "use sort_index() to match them by number, or reset_index(drop=True) to keep its order"
         )
     return cells if len(cells) == len(index) else None
@@ -93,7 +138,7 @@ def _column(item: tuple[Any, pd.Series], units: np.ndarray, feature: int | None)
     if feature is None and len(coded.categories) > _MOST_EXTRA_CATEGORIES:
         raise ValueError(
             f"column {label!r} has {len(coded.categories)} categories, like an identifier or free "
-            f"text; leave it out of extra, or merge them into at most {_MOST_EXTRA_CATEGORIES}"
+            f"text; leave it out, or merge them into at most {_MOST_EXTRA_CATEGORIES}"
         )
     codes = np.where(coded.codes < 0, np.nan, coded.codes)
     return Column(label, codes, coded.categories.tolist(), units, feature)

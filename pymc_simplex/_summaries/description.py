@@ -5,25 +5,29 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import xarray as xr
+from numpy.typing import ArrayLike
 
-from pymc_simplex._summaries.columns import Column, read_columns
+from pymc_simplex._summaries.bootstrap import Bootstrap, modelled_draws, random_draws
+from pymc_simplex._summaries.columns import Column, read_columns, read_survey_weight
 from pymc_simplex._summaries.fit import Fit, Level, as_index
 from pymc_simplex._summaries.intervals import STATS, check_prob, describe
 from pymc_simplex._summaries.labelling import Labelling
 from pymc_simplex._summaries.profiles import (
     describe_parameters,
     mean_shares,
-    random_draws,
+    outcome_profiles,
     row_covariances,
     row_profiles,
 )
 from pymc_simplex._summaries.reading import read_fit
+from pymc_simplex._summaries.weights import share_draws
 
 
 def cluster_table(
     idata: xr.DataTree,
     *,
     extra: Any = None,
+    survey_weight: ArrayLike | None = None,
     prob: float = 0.89,
     count: int | None = None,
     level: Level | None = None,
@@ -34,16 +38,19 @@ def cluster_table(
 
     For Gaussian components, location and spread are their means and standard deviations, without
     any known errors of the rows and before any censoring. For other families, for regressions and
-    for `extra`, they are those of the rows in the cluster, with intervals from the Bayesian
-    bootstrap; `relabel` gives a family's own parameters.
+    under survey weights, they are those of the rows in the cluster, with intervals from the
+    Bayesian bootstrap; `relabel` gives a family's own parameters.
 
     Parameters
     ----------
     idata, count, level, model, var_name
         As in `membership`.
     extra : DataFrame, optional
-        Columns that were not fitted, to describe as well. They may be of any type, and are matched
-        to the fitted rows or groups by their index, or else by their order.
+        Columns that were not fitted, to describe as `cluster_outcomes` does. They may be of any
+        type, and are matched to the fitted rows or groups by their index, or else by their order.
+    survey_weight : array_like, optional
+        A weight for each fitted row or group, so that the result describes the population. By
+        default, the survey weights that an estimator was given.
     prob : float
         The probability within the equal-tailed intervals.
 
@@ -61,33 +68,55 @@ def cluster_table(
     fit = read_fit(idata, model, var_name, level)
     columns = read_columns(fit, extra)
     labelling = Labelling(fit, count)
-    weights = fit.mixture.weights[labelling.draws[:, None], labelling.clusters]
+    weights = read_survey_weight(fit, survey_weight)
     sizes = fit.mixture.sizes(fit.rows, *random_draws(fit, labelling), np.random.default_rng(0))
     totals = {
         name: (("cluster", "stat"), describe(draws[:, : labelling.count], prob))
-        for name, draws in {"weight": weights, "size": sizes}.items()
+        for name, draws in {"weight": share_draws(fit, labelling, weights), "size": sizes}.items()
     }
-    table = describe_columns(fit, labelling, columns, prob).assign(totals)
+    table = describe_columns(fit, labelling, columns, prob, weights).assign(totals)
     return table[[*totals, *table.drop_vars(totals).data_vars]]
 
 
 def describe_columns(
-    fit: Fit, labelling: Labelling, columns: list[Column], prob: float
+    fit: Fit,
+    labelling: Labelling,
+    columns: list[Column],
+    prob: float,
+    survey_weight: np.ndarray | None = None,
 ) -> xr.Dataset:
     """Compute the part of `cluster_table` that is about `columns`."""
+    count, weights = labelling.count, read_survey_weight(fit, survey_weight)
     numeric = [column for column in columns if column.categories is None]
-    fitted = {j: column.feature for j, column in enumerate(numeric) if column.feature is not None}
-    parameters = describe_parameters(fit, labelling, list(fitted.values()), prob)
-    location, spread = np.empty((2, labelling.count, len(numeric), len(STATS)))
-    covariance = np.zeros((labelling.count, len(numeric), len(numeric)))
-    probability = None
-    if parameters is None or len(fitted) < len(columns):
-        profiles = row_profiles(fit, columns, *random_draws(fit, labelling), labelling.count)
-        location, spread, probability = (describe(draws, prob) for draws in profiles)
-        covariance = row_covariances(fit.rows, numeric, mean_shares(fit, labelling))
-    if parameters is not None:
-        own = np.array(list(fitted), int)
-        location[:, own], spread[:, own], covariance[:, own[:, None], own] = parameters
+    fitted = [column for column in columns if column.feature is not None]
+    others = [column for column in columns if column.feature is None]
+    # Which of the numeric columns, and which of all the categories, were fitted.
+    own = np.array([column.feature is not None for column in numeric], bool)
+    own_categories = np.array(
+        [column.feature is not None for column in columns for _ in column.categories or ()], bool
+    )
+    location, spread = np.empty((2, count, len(numeric), len(STATS)))
+    probability = np.empty((count, len(own_categories), len(STATS)))
+    covariance = np.zeros((count, len(numeric), len(numeric)))
+
+    # The parameters are those of the sample, so they can't describe a population.
+    positions = [column.feature for column in numeric if column.feature is not None]
+    parameters = describe_parameters(fit, labelling, positions, prob) if weights is None else None
+    if numeric and (parameters is None or others):
+        covariance = row_covariances(fit.rows, numeric, mean_shares(fit, labelling, weights))
+    if parameters is None:
+        profiles = row_profiles(fit, fitted, *random_draws(fit, labelling), count, weights)
+        described = (describe(draws, prob) for draws in profiles)
+        location[:, own], spread[:, own], probability[:, own_categories] = described
+    else:
+        location[:, own], spread[:, own], covariance[np.ix_(range(count), own, own)] = parameters
+    if others:
+        bootstrap = Bootstrap(fit, *modelled_draws(fit, labelling), count, weights)
+        described = (describe(draws, prob) for draws in outcome_profiles(bootstrap, others))
+        location[:, ~own], spread[:, ~own], probability[:, ~own_categories] = described
+        uncorrected = np.sqrt(np.linalg.diagonal(covariance).clip(1e-300))
+        factors = np.where(own, 1, spread[..., 0] / uncorrected)
+        covariance *= factors[:, None] * factors[..., None]
 
     features = as_index([column.label for column in numeric])
     table = xr.Dataset(
@@ -104,7 +133,7 @@ def describe_columns(
         },
         labelling.attrs | {"prob": prob, "described_by": "parameters" if parameters else "rows"},
     )
-    if probability is not None and probability.size:
+    if probability.size:
         dims = "cluster", "category", "stat"
         table = table.assign_coords(category_coords(columns)).assign(
             probability=(dims, probability)

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import xarray as xr
+from numpy.typing import ArrayLike
 from scipy.special import entr
 
-from pymc_simplex._summaries.columns import Column, read_columns
+from pymc_simplex._summaries.columns import Column, read_columns, read_survey_weight
 from pymc_simplex._summaries.fit import Level, as_index
 from pymc_simplex._summaries.labelling import Labelling
 from pymc_simplex._summaries.profiles import mean_shares
@@ -18,6 +19,7 @@ def column_importance(
     idata: xr.DataTree,
     *,
     extra: Any = None,
+    survey_weight: ArrayLike | None = None,
     count: int | None = None,
     level: Level | None = None,
     model: pm.Model | None = None,
@@ -38,6 +40,8 @@ def column_importance(
         As in `membership`.
     extra : DataFrame, optional
         As in `cluster_table`.
+    survey_weight : array_like, optional
+        As in `cluster_table`.
 
     Returns
     -------
@@ -56,8 +60,8 @@ def column_importance(
     """
     fit = read_fit(idata, model, var_name, level)
     columns = read_columns(fit, extra)
-    shares = mean_shares(fit, Labelling(fit, count))
-    scores = importances(columns, shares, fit.rows.frequencies)
+    weights = read_survey_weight(fit, survey_weight)
+    scores = importances(columns, mean_shares(fit, Labelling(fit, count), weights))
     coords = {
         "column": as_index([column.label for column in columns]),
         "fitted": ("column", [column.feature is not None for column in columns]),
@@ -66,24 +70,26 @@ def column_importance(
     return result.isel(column=np.argsort(-scores, kind="stable"))
 
 
-def importances(columns: list[Column], shares: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
-    """Score each column, from the `mean_shares` of the rows and their frequencies."""
-    return np.array([_importance(column, shares, frequencies) for column in columns])
+def importances(columns: list[Column], shares: np.ndarray) -> np.ndarray:
+    """Score each column, from the `mean_shares` of the rows."""
+    return np.array([_importance(column, shares) for column in columns])
 
 
-def _importance(column: Column, shares: np.ndarray, frequencies: np.ndarray) -> float:
+def _importance(column: Column, shares: np.ndarray) -> float:
     cells, units = column.known()
-    weights, copies = shares[:, units], frequencies[units]
+    weights = shares[:, units]
+    copies = weights.sum(axis=0)
     sizes, total = weights.sum(axis=1), weights.sum()
     if total == 0 or (entropy := entr(sizes / total).sum()) < 1e-9:
         return 0.0
-    bins = cells.astype(int) if column.categories is not None else _bins(cells, copies)
+    wanted = int(np.clip(2 * np.cbrt(total.round()), 2, 50))
+    bins = quantile_bins(cells, copies, wanted) if column.categories is None else cells.astype(int)
     joint = np.array([np.bincount(bins, cluster) for cluster in weights]) / total
     information = entropy + entr(joint.sum(axis=0)).sum() - entr(joint).sum()
     # Without any association, 2 n I is chi-squared. With hard labels, this has K - 1 degrees of
     # freedom for each bin but one, and with probabilities it has fewer.
     squares = (weights**2 / np.where(copies > 0, copies, 1)).sum(axis=1)
-    freedom = (squares[sizes > 0] / sizes[sizes > 0]).sum() - total / copies.sum()
+    freedom = (squares[sizes > 0] / sizes[sizes > 0]).sum() - 1
     chance = freedom * (np.count_nonzero(joint.sum(axis=0)) - 1) / (2 * total)
     if information <= chance:
         return 0.0
@@ -91,9 +97,8 @@ def _importance(column: Column, shares: np.ndarray, frequencies: np.ndarray) -> 
     return float(share_known * min((information - chance) / (entropy - chance), 1))
 
 
-def _bins(cells: np.ndarray, copies: np.ndarray) -> np.ndarray:
-    """Give each distinct value a bin, or if there are many, use 2 n^(1/3) of equal frequency."""
-    wanted = int(np.clip(2 * np.cbrt(copies.sum()), 2, 50))
+def quantile_bins(cells: np.ndarray, copies: np.ndarray, wanted: int) -> np.ndarray:
+    """Give each distinct value a bin, or if there are many, use `wanted` of equal frequency."""
     distinct, places = np.unique(cells, return_inverse=True)
     if len(distinct) <= wanted:
         return places

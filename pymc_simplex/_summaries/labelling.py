@@ -168,6 +168,6 @@ def _biggest_first(membership: np.ndarray, rows: DataRows) -> np.ndarray:
     Unlike the mean weights, neither changes with the seed when two clusters are of one size.
     """
     labels, count = membership.argmax(axis=0), len(membership)
-    sizes = np.bincount(labels, rows.frequencies, count)
-    positions = np.bincount(labels, rows.frequencies * np.nan_to_num(rows.values[:, 0]), count)
-    return np.lexsort((-membership @ rows.frequencies, positions, -sizes))
+    sizes = np.bincount(labels, rows.weights, count)
+    positions = np.bincount(labels, rows.weights * np.nan_to_num(rows.values[:, 0]), count)
+    return np.lexsort((-membership @ rows.weights, positions, -sizes))

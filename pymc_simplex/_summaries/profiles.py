@@ -1,23 +1,30 @@
 """Draws of what each cluster is like, in each column.
 
 Gaussian components are described by their parameters. Any other cluster is described by its rows,
-each weighted by its probability of belonging there, under the Bayesian bootstrap.
+under the Bayesian bootstrap. For a fitted column, each replicate draws the rows' clusters. Any
+other column has had no say in those, so it first gets one, through the two-step estimator.
 """
 
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
+from scipy.stats import rankdata
 
+from pymc_simplex._summaries.bootstrap import Bootstrap, Replicates, random_draws
 from pymc_simplex._summaries.columns import Column
 from pymc_simplex._summaries.fit import Fit
 from pymc_simplex._summaries.intervals import describe
 from pymc_simplex._summaries.labelling import Labelling
 from pymc_simplex._summaries.mixture import variances_of
-from pymc_simplex._summaries.tiles import DataRows, evenly_spread
+from pymc_simplex._summaries.tiles import DataRows
+from pymc_simplex._summaries.two_step import ClusterLogit
 
-# Sizes and bootstraps cost a random number for each row of each draw.
-_RANDOM_CELLS, _FEWEST_RANDOM_DRAWS, _MOST_RANDOM_DRAWS = 10**7, 200, 1_000
 _LARGEST_SQUARED = 1e150
+# A cluster's log odds are piecewise linear in an outcome's normal scores. The priors are on the
+# slope, on half of its change at a knot, and on the effect of a category.
+_KNOTS = np.array([-1.5, -0.75, 0, 0.75, 1.5])
+_SLOPE_SD, _KNOT_SD, _CATEGORY_SD = 2.5, 0.35, 1.5
 
 
 class Profiles(NamedTuple):
@@ -26,13 +33,6 @@ class Profiles(NamedTuple):
     means: np.ndarray
     spreads: np.ndarray
     probabilities: np.ndarray
-
-
-def random_draws(fit: Fit, labelling: Labelling) -> tuple[np.ndarray, np.ndarray]:
-    """Choose as many of the clusters' draws as the number of rows allows, with their components."""
-    wanted = np.clip(_RANDOM_CELLS // len(fit.rows), _FEWEST_RANDOM_DRAWS, _MOST_RANDOM_DRAWS)
-    some = evenly_spread(len(labelling.draws), wanted)
-    return labelling.draws[some], labelling.components(labelling.draws[some])
 
 
 def describe_parameters(
@@ -56,45 +56,42 @@ def describe_parameters(
 
 
 def row_profiles(
-    fit: Fit, columns: list[Column], draws: np.ndarray, components: np.ndarray, count: int
+    fit: Fit,
+    columns: list[Column],
+    draws: np.ndarray,
+    components: np.ndarray,
+    count: int,
+    survey_weight: np.ndarray | None,
 ) -> Profiles:
-    """Describe the first `count` of each draw's `components` by their rows."""
-    rng, size = np.random.default_rng(0), len(fit.rows)
-    numeric = [column for column in columns if column.categories is None]
-    categorical = [column for column in columns if column.categories is not None]
-    centres = np.array([_centre(column) for column in numeric])
-    blocks = [
-        _powers(column, centre, size) for column, centre in zip(numeric, centres, strict=True)
-    ]
-    blocks += [_indicators(column, size) for column in categorical]
-    design, frequencies = np.hstack([np.empty((size, 0)), *blocks]), fit.rows.frequencies
-
-    sums = np.zeros((len(draws), count, design.shape[1]))
-    for tile in fit.mixture.tiles(fit.rows, draws, components):
-        masses = rng.standard_gamma(frequencies[tile.rows], tile.log_density.shape)
-        weights = tile.shares[:, :count] * masses[:, None]
-        sums[tile.draws] += np.tensordot(weights, design[tile.rows], 1)
-
-    totals, firsts, seconds = (sums[..., power : 3 * len(numeric) : 3] for power in range(3))
-    with np.errstate(invalid="ignore"):
-        means = firsts / totals
-        spreads = np.sqrt(np.maximum(seconds / totals - means**2, 0))
-    probabilities = sums[..., 3 * len(numeric) :]
-    widths = [block.shape[1] for block in blocks[len(numeric) :]]
-    for block in np.split(probabilities, np.cumsum(widths), axis=-1)[:-1]:
-        # One more row, spread over the categories, keeps a small cluster from seeming certain.
-        block += rng.standard_gamma(1 / max(block.shape[-1], 1), block.shape)
-        block /= block.sum(axis=-1, keepdims=True)
-    return Profiles(centres + means, spreads, probabilities)
+    """Describe the first `count` of each draw's `components` by their rows, in fitted columns."""
+    bootstrap = Bootstrap(fit, draws, components, count, survey_weight)
+    size = len(fit.rows)
+    design = np.hstack([np.empty((size, 0)), *(_terms(column, size) for column in columns)])
+    sums = np.concatenate([np.tensordot(bootstrap.assign(x), design, 1) for x in bootstrap])
+    return _profiles(columns, sums, bootstrap.rng)
 
 
-def mean_shares(fit: Fit, labelling: Labelling) -> np.ndarray:
-    """Return how much of each fitted row, with its weight, each cluster holds on average."""
-    draws, components = random_draws(fit, labelling)
-    total = np.zeros((labelling.count, len(fit.rows)))
-    for tile in fit.mixture.tiles(fit.rows, draws, components):
-        total[:, tile.rows] += tile.shares[:, : labelling.count].sum(axis=0)
-    return total * fit.rows.frequencies / len(draws)
+def outcome_profiles(bootstrap: Bootstrap, columns: list[Column]) -> Profiles:
+    """Describe the clusters in columns that were not fitted."""
+    size = bootstrap.size
+    models = [(_outcome_logit(bootstrap, column), _terms(column, size)) for column in columns]
+
+    def sums(batch: Replicates) -> np.ndarray:
+        parts = []
+        for logit, terms in models:
+            coefficients = logit.estimate if batch is bootstrap.average else logit.draw(batch)
+            parts.append((logit.probabilities(coefficients, batch) * batch.masses[:, None]) @ terms)
+        return np.concatenate(parts, axis=-1)
+
+    estimate = _profiles(columns, sums(bootstrap.average), None)
+    draws = _profiles(columns, np.concatenate([sums(x) for x in bootstrap]), bootstrap.rng)
+    return _centred(draws, estimate, columns)
+
+
+def mean_shares(fit: Fit, labelling: Labelling, survey_weight: np.ndarray | None) -> np.ndarray:
+    """Return how much of each row, with its `effective_weights`, each cluster holds on average."""
+    average = Bootstrap(fit, *random_draws(fit, labelling), labelling.count, survey_weight).average
+    return average.probabilities[0] * average.masses
 
 
 def row_covariances(rows: DataRows, columns: list[Column], shares: np.ndarray) -> np.ndarray:
@@ -118,18 +115,58 @@ def _centre(column: Column) -> float:
 
 
 def _clipped(offsets: np.ndarray) -> np.ndarray:
-    """Keep a wild cell's square finite, so that it is nothing to a cluster that it is not in."""
+    """Keep an extreme cell's square finite, so that it is nothing to other clusters."""
     return offsets.clip(-_LARGEST_SQUARED, _LARGEST_SQUARED)
 
 
-def _powers(column: Column, centre: float, size: int) -> np.ndarray:
-    """Give each unit's number of cells, their sum and their sum of squares."""
-    cells, units = column.known()
-    offsets = _clipped(cells - centre)
-    return np.column_stack([np.bincount(units, offsets**power, size) for power in range(3)])
+def _terms(column: Column, size: int) -> np.ndarray:
+    """Give each unit's cells in each category, or their number, sum and sum of squares."""
+    cells, _ = column.known()
+    if column.categories is not None:
+        return column.unit_sums(cells[:, None] == np.arange(len(column.categories)), size)
+    return column.unit_sums(_clipped(cells - _centre(column))[:, None] ** np.arange(3), size)
 
 
-def _indicators(column: Column, size: int) -> np.ndarray:
-    """Give each unit's number of cells in each category."""
-    (codes, units), width = column.known(), len(column.categories or ())
-    return np.bincount(units * width + codes.astype(int), None, size * width).reshape(size, width)
+def _profiles(columns: list[Column], sums: np.ndarray, rng: np.random.Generator | None) -> Profiles:
+    """Turn sums of the columns' `_terms` into draws, or without `rng` into their expectations."""
+    means, spreads, probabilities = ([sums[..., :0]] for _ in range(3))
+    widths = [3 if column.categories is None else len(column.categories) for column in columns]
+    for column, block in zip(columns, np.split(sums, np.cumsum(widths), axis=-1), strict=False):
+        if column.categories is None:
+            with np.errstate(invalid="ignore"):
+                first, second = block[..., 1:2] / block[..., :1], block[..., 2:] / block[..., :1]
+            means.append(_centre(column) + first)
+            spreads.append(np.sqrt(np.maximum(second - first**2, 0)))
+        elif column.categories:
+            # One more row, spread over the categories, keeps a small cluster from seeming certain.
+            prior = 1 / len(column.categories)
+            counts = block + (prior if rng is None else rng.standard_gamma(prior, block.shape))
+            probabilities.append(counts / counts.sum(axis=-1, keepdims=True))
+    return Profiles(*(np.concatenate(x, axis=-1) for x in (means, spreads, probabilities)))
+
+
+def _outcome_logit(bootstrap: Bootstrap, column: Column) -> ClusterLogit:
+    """Regress the clusters on an outcome, flexibly enough to assume nothing of its distribution."""
+    (cells, units), size = column.known(), bootstrap.size
+    distinct = np.unique(cells)
+    if column.categories is not None or len(distinct) <= len(_KNOTS) + 1:
+        basis, prior_sd = 1.0 * (cells[:, None] == distinct), np.full(len(distinct), _CATEGORY_SD)
+    else:
+        scores = ndtri(rankdata(cells) / (len(cells) + 1))
+        basis = np.column_stack([scores, abs(scores[:, None] - _KNOTS)])
+        prior_sd = np.r_[_SLOPE_SD, np.full(len(_KNOTS), _KNOT_SD)]
+    predictors = column.unit_means(basis - basis.sum(axis=0) / max(len(cells), 1), size)
+    return ClusterLogit(bootstrap, predictors, prior_sd, np.bincount(units, minlength=size) > 0)
+
+
+def _centred(draws: Profiles, estimate: Profiles, columns: list[Column]) -> Profiles:
+    """Move the draws so that their mean is the estimate, and keep them to possible values."""
+    cells = [column.cells for column in columns if column.categories is None]
+    limits = ([extreme.reduce(x) for x in cells] for extreme in (np.fmin, np.fmax))
+    means = np.clip(draws.means + estimate.means - draws.means.mean(axis=0), *limits)
+    spreads = draws.spreads * (estimate.spreads / (draws.spreads.mean(axis=0) + 1e-300))
+    probabilities = draws.probabilities * estimate.probabilities / draws.probabilities.mean(axis=0)
+    widths = [len(column.categories) for column in columns if column.categories]
+    for block in np.split(probabilities, np.cumsum(widths, dtype=int), axis=-1):
+        block /= block.sum(axis=-1, keepdims=True)
+    return Profiles(means, spreads, probabilities)

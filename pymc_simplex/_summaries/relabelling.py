@@ -15,6 +15,7 @@ from pymc_simplex._summaries.labelling import Labelling
 from pymc_simplex._summaries.profiles import row_profiles
 from pymc_simplex._summaries.reading import read_fit
 from pymc_simplex._summaries.tiles import evenly_spread
+from pymc_simplex._summaries.weights import population_weights
 
 _DIMS = ("chain", "draw")
 _GROUPS_OF_DRAWS = ("sample_stats", "log_likelihood", "log_prior", "posterior_predictive")
@@ -127,8 +128,8 @@ def relabel(
 def _cluster_draws(fit: Fit, kept: np.ndarray, in_order: np.ndarray, count: int) -> xr.Dataset:
     """Describe joined clusters by their weights and their rows, as they have no parameters."""
     columns, dims = read_columns(fit), (*_DIMS, "cluster")
-    weights = fit.mixture.weights[kept.reshape(-1, 1), in_order[:, :count]]
-    profiles = row_profiles(fit, columns, kept.ravel(), in_order, count)
+    weights = population_weights(fit, kept.ravel(), in_order, fit.rows.survey_weight)[:, :count]
+    profiles = row_profiles(fit, columns, kept.ravel(), in_order, count, fit.rows.survey_weight)
     features = as_index([column.label for column in columns if column.categories is None])
     result = xr.Dataset({fit.weights_name: (dims, weights.reshape(*kept.shape, count))})
     for name, draws in zip(("location", "spread", "probability"), profiles, strict=True):

@@ -30,10 +30,12 @@ def is_saved_fit(idata: xr.DataTree) -> bool:
 def saved_fit(idata: xr.DataTree) -> Fit:
     """Read the `idata_` of a `BayesianClustering` or a `SparseGaussianMixture`."""
     posterior, constants = read_posterior(idata), read_group(idata, "constant_data")
-    observed, weights = idata.observed_data["y"], constants.get("sample_weight")
+    observed = idata.observed_data["y"]
+    weights = {name: x.values.astype(float) for name, x in constants.items() if "row" in x.dims}
     rows = DataRows(
         observed.values.astype(float, copy=False),
-        sample_weight=None if weights is None else weights.values.astype(float),
+        sample_weight=weights.get("sample_weight"),
+        survey_weight=weights.get("survey_weight"),
     )
     index, features = (stored_index(observed, dim) for dim in observed.dims)
     values = {name: flat(posterior, name) for name in map(str, posterior.data_vars)}

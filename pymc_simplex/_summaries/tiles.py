@@ -24,7 +24,9 @@ class DataRows:
     constants : mapping
         The values of the `pm.Data` variables that go with the table.
     sample_weight : ndarray or None
-        How many rows each row of the table stands for.
+        How many times each row of the table was observed.
+    survey_weight : ndarray or None
+        How much of the population each row stands for, on any scale. The draws know nothing of it.
     groups : ndarray or None
         The number of each row's group, if rows share a component. Each group then counts as one
         row, in `chosen` and in every result.
@@ -35,6 +37,7 @@ class DataRows:
     chosen: np.ndarray | slice = field(default_factory=lambda: slice(None))
     sample_weight: np.ndarray | None = None
     groups: np.ndarray | None = None
+    survey_weight: np.ndarray | None = None
 
     @property
     def values(self) -> np.ndarray:
@@ -52,6 +55,13 @@ class DataRows:
     def frequencies(self) -> np.ndarray:
         """The `sample_weight` of the chosen rows, or ones."""
         return np.ones(len(self)) if self.sample_weight is None else self.sample_weight[self.chosen]
+
+    @property
+    def weights(self) -> np.ndarray:
+        """The `frequencies` times any `survey_weight`."""
+        if self.survey_weight is None:
+            return self.frequencies
+        return self.frequencies * self.survey_weight[self.chosen]
 
     def __len__(self) -> int:
         if not isinstance(self.chosen, slice):

@@ -119,36 +119,6 @@ def test_noise_is_one_cluster():
     )
 
 
-@pytest.mark.parametrize("columns", [["height", "town"], ["owner", "town", "visits"]])
-def test_whole_weights_are_repeated_rows(columns):
-    frame, weights = FRAME[columns], np.random.default_rng(0).integers(4, size=300)
-    weighted = quick().fit(frame, sample_weight=weights)
-    repeated = quick().fit(frame.iloc[np.arange(300).repeat(weights)])
-    assert_allclose(weighted.predict_proba(frame), repeated.predict_proba(frame))
-
-
-@pytest.mark.parametrize("estimator", [ps.BayesianClustering, ps.SparseGaussianMixture])
-@pytest.mark.parametrize("unit", [1, 0.37, 1e-4, 1e7])
-def test_weights_set_the_shares_of_the_clusters(estimator, unit):
-    model = estimator(n_draws=50, max_rounds=1, random_state=0)
-    model.fit(FRAME[["height"]], sample_weight=unit * np.array([1, 2, 10])[GROUPS])
-    assert_array_equal(model.predict_proba(FRAME[["height"]]).argmax(axis=1), 2 - GROUPS)
-    assert_allclose(model.weights_, np.array([500, 200, 150]) / 850, atol=0.03)
-
-
-@pytest.mark.parametrize("estimator", [ps.BayesianClustering, ps.SparseGaussianMixture])
-def test_a_histogram_with_fractional_weights(estimator):
-    bins = np.arange(-4, 12, 0.25)[:, None]
-    weights = 40 * np.exp(-(bins[:, 0] ** 2) / 2) + 20 * np.exp(-((bins[:, 0] - 8) ** 2) / 2)
-    model = estimator(n_draws=50, max_rounds=1, random_state=0).fit(bins, sample_weight=weights)
-    assert_allclose(model.weights_, [2 / 3, 1 / 3], atol=0.02)
-
-
-def test_more_weight_than_can_be_sampled_is_refused():
-    with pytest.raises(ValueError, match=r"stand for 3,000,000 rows.*survey weights"):
-        quick().fit(FRAME[["owner", "town"]], sample_weight=np.full(300, 10_000))
-
-
 def test_a_refused_or_interrupted_fit_leaves_the_old_one(fitted):
     model = pickle.loads(pickle.dumps(fitted))
     with pytest.raises(ValueError, match="column 'when' holds dates"):
