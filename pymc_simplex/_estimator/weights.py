@@ -59,6 +59,8 @@ def _are_counts(weights: np.ndarray, cells: pd.DataFrame) -> bool:
     are_patterns = len(rows) == np.count_nonzero(weights)
     if are_patterns and ones > 1 / 4:
         return True
+    if not are_patterns and np.ptp(weights[weights > 0]) == 0:
+        return False  # a sample in which everyone stands for as many people
     if are_copies(rows, totals, is_number & (levels > 2)):
         return False  # Both kinds give the same clusters, and this one the wider intervals.
     # With n rows among so few possible ones, respondents would have had equal answers.

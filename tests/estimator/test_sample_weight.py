@@ -49,7 +49,9 @@ def test_survey_weights_never_reach_the_chains():
     assert weighted.idata_.posterior.equals(plain.idata_.posterior)
     table = ps.cluster_table(pickle.loads(pickle.dumps(weighted)).idata_)
     assert_allclose(table["weight"].sel(stat="mean"), weighted.weights_)
-    assert_allclose(table["size"].sel(stat="mean").sum(), 300)
+    assert_allclose(
+        table["size"].sum("cluster"), ps.cluster_table(plain.idata_)["size"].sum("cluster")
+    )
 
 
 def test_a_survey_weight_of_zero_leaves_the_row_out():
@@ -74,6 +76,7 @@ def test_a_histogram(estimator):
         (ANSWERS, np.full(300, 50), "frequency", "sample_weight"),
         (PATTERNS, 40 + np.arange(16), "survey", "survey_weight"),
         (PATTERNS, 40.5 + np.arange(16), None, "survey_weight"),
+        (ANSWERS, np.full(300, 50), None, "survey_weight"),
         (HEIGHT, 1000 + np.arange(300), None, "survey_weight"),
     ],
 )
@@ -84,7 +87,7 @@ def test_plain_cases_need_no_question(frame, weights, given, stored):
 
 
 @pytest.mark.parametrize("frame", [ANSWERS, WIDE])
-@pytest.mark.parametrize("weights", [50, 1 + np.arange(300) % 5, 1000 + np.arange(300)])
+@pytest.mark.parametrize("weights", [1 + np.arange(300) % 5, 1000 + np.arange(300)])
 def test_other_whole_numbers_are_asked_about_and_add_no_evidence(frame, weights):
     with pytest.warns(UserWarning, match="survey weights, or frequencies"):
         repeats, _ = read_weights(weights, None, frame)
