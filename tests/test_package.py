@@ -46,6 +46,9 @@ def imports_by_module():
             elif isinstance(node, ast.ImportFrom):
                 names = (f"{node.module}.{alias.name}" for alias in node.names)
                 yield from (name if name in paths else node.module for name in names)
+            elif isinstance(node, ast.Constant) and node.value in paths.keys() - {PACKAGE.name}:
+                # A module's name in a string, as `import_module` takes it.
+                yield node.value
 
     return {module: set(imported(path)) for module, path in paths.items()}
 

@@ -1,5 +1,6 @@
 """The distribution as users build it, and what PyMC asks of it."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -12,7 +13,7 @@ from pymc.distributions.distribution import Distribution, _support_point
 from pymc.distributions.mixture import mixture_support_point
 from pymc.logprob.abstract import _logccdf, _logcdf, _logprob
 from pymc.pytensorf import resolve_shapes
-from pytensor.graph import Op, Variable
+from pytensor.graph import Op, Variable, ancestors
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import TensorLike, TensorVariable
 
@@ -20,7 +21,7 @@ from pymc_simplex._mixture.components import component_logps, each_component
 from pymc_simplex._mixture.gaps import before_casting, refuse_new_gaps
 from pymc_simplex._mixture.gaussian import WEIGHTS_CONSTRAINT, fused_logp
 from pymc_simplex._mixture.groups import numbered, read_groups
-from pymc_simplex._mixture.hooks import counted_rows
+from pymc_simplex._mixture.hooks import counted_rows, suited_to_rows
 from pymc_simplex._mixture.independent import IndependentRV, unnamed_distributions
 from pymc_simplex._mixture.linear import logits_of, scalar_predictor
 from pymc_simplex._mixture.log_sum import (
@@ -128,7 +129,9 @@ class SparseMixture(Distribution):
             elif not ndim_supp:
                 warn_of_a_class_for_each_cell(name, w, data)
 
-        return add_observed(add, name, observed, unsized, components, check, **kwargs)
+        rv = add_observed(add, name, observed, unsized, components, check, **kwargs)
+        _tell_weights_their_rows(model.root, w, _batch_size(rv, unsized.owner.op.ndim_supp))
+        return rv
 
     @classmethod
     def dist(
@@ -150,6 +153,16 @@ class SparseMixture(Distribution):
         if groups is None:
             return SparseMixtureRV.rv_op(w, *components, **kwargs)
         return GroupedMixtureRV.rv_op(w, groups, *components, **kwargs)
+
+
+def _tell_weights_their_rows(model: pm.Model, w: TensorVariable, rows: int) -> None:
+    for source in set(ancestors([w], model.free_RVs)).intersection(model.free_RVs):
+        transform = model.rvs_to_transforms[source]
+        model.rvs_to_transforms[source] = suited_to_rows(transform, rows / _batch_size(source, 1))
+
+
+def _batch_size(x: TensorVariable, core_ndim: int) -> int:
+    return math.prod(known_length(x.shape[axis]) or 1 for axis in range(x.ndim - core_ndim))
 
 
 def _broadcast_to_size(value: TensorVariable, components: Components) -> TensorVariable:

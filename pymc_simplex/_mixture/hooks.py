@@ -1,6 +1,6 @@
 """What a family of components can tell a mixture, by registering the class of its Op.
 
-In a list of components, only the first one is asked.
+In a list of components, only the first one is asked. The last hook is for the weights.
 """
 
 from functools import singledispatch
@@ -29,3 +29,9 @@ def counted_rows(op: Op, value: TensorVariable) -> TensorVariable:
 def marginalises_gaps(op: Op) -> bool:
     """Tell whether the family's own log density integrates out the cells that are NaN."""
     return False
+
+
+@singledispatch
+def suited_to_rows(transform: Any, rows: float) -> Any:
+    """Return the transform for a variable behind the weights, given the rows for each vector."""
+    return transform

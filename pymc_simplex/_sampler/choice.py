@@ -44,7 +44,16 @@ class Nuts(BlockedStep):
     name = "nuts"
 
     def __new__(cls, vars: list[TensorVariable], model: pm.Model, **options: Any) -> Any:
-        weights = list(filter(can_jump, map(model.values_to_rvs.get, vars)))
+        rvs = list(map(model.values_to_rvs.get, vars))
+        claimed = _claims(model)
+        if claimed.keys() >= set(rvs):  # These steps have no use for the options of NUTS.
+            shared = {key: options[key] for key in ("initial_point", "compile_kwargs")}
+            steps = [
+                step([rv for rv in rvs if claimed[rv] is step], model=model, **shared)
+                for step in dict.fromkeys(map(claimed.__getitem__, rvs))
+            ]
+            return CompoundStep(steps) if steps[1:] else steps[0]
+        weights = list(filter(can_jump, rvs))
         given = _weights_with_given_jumps()
         without_jumps = [rv for rv in weights if rv not in given]
         if weights and options.keys() <= _SHARED_OPTIONS:
@@ -79,13 +88,12 @@ def _choose(model: pm.Model, var: TensorVariable, has_grad: bool, warn: bool) ->
     """Return the step class for a variable, or `None` to leave the choice to PyMC."""
     arguments = sample_arguments()
     named_sampler = arguments.get("nuts_sampler")
-    compiled = _COMPILED_STEPS if named_sampler in (None, "pymc") else []
-    claimed = {rv: step_class for step_class in compiled for rv in step_class.claims(model)}
+    claimed = _claims(model) if named_sampler in (None, "pymc") else {}
     if var in claimed:
-        if claimed.keys() >= set(model.free_RVs):
-            # No step is left that would take `target_accept`, and PyMC refuses unused options.
-            arguments.get("kwargs", {}).pop("nuts", None)
-        return claimed[var]
+        # PyMC refuses `target_accept` unless some step is named "nuts".
+        options = arguments.get("kwargs", {})
+        needs_stand_in = "nuts" in options and claimed.keys() >= set(model.free_RVs)
+        return Nuts if needs_stand_in and claimed[var].name not in options else claimed[var]
 
     given = _weights_with_given_jumps()
     if not all(rv in model.rvs_to_values for rv in given):
@@ -101,6 +109,10 @@ def _choose(model: pm.Model, var: TensorVariable, has_grad: bool, warn: bool) ->
             stacklevel=8,  # the caller of pm.sample
         )
     return Nuts if jumping and has_grad else None
+
+
+def _claims(model: pm.Model) -> dict[TensorVariable, Any]:
+    return {rv: step_class for step_class in _COMPILED_STEPS for rv in step_class.claims(model)}
 
 
 def _uses_package(model: pm.Model) -> bool:

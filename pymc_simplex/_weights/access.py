@@ -8,12 +8,6 @@ from pytensor.graph import Constant
 from pytensor.tensor import TensorVariable
 
 from pymc_simplex._weights.distribution import log_count_prior
-from pymc_simplex._weights.geometry import (
-    count_observations,
-    data_behind,
-    geometry_for,
-    present_value,
-)
 from pymc_simplex._weights.kernels.fold import fold, variate_shapes
 from pymc_simplex._weights.kernels.unfold import unfold
 from pymc_simplex._weights.transform import SparseWeightsTransform
@@ -31,9 +25,7 @@ class WeightsAccess:
                 f"{rv.name} must be one vector of SparseWeights with its default transform"
             )
         self.name: str = model.rvs_to_values[rv].name
-        self._count = count_observations(model, rv)
-        self._data = data_behind(self._count)
-        self._count_observations()
+        self._geometry = transform.geometry
         [log_prior] = model.replace_rvs_by_values([log_count_prior(rv)])
         self._fixed_prior: np.ndarray | None = None
         if isinstance(log_prior, Constant):
@@ -42,17 +34,6 @@ class WeightsAccess:
             self._prior_at = model.compile_fn(
                 log_prior, inputs=model.value_vars, on_unused_input="ignore"
             )
-
-    def _count_observations(self) -> None:
-        self._counted = [data.get_value(borrow=True) for data in self._data]
-        self.observations = present_value(self._count)
-        self._geometry = np.array(geometry_for(self.observations))
-
-    def follow_data(self) -> None:
-        """Count the `observations` again if `pm.set_data` has replaced any of them."""
-        for data, counted in zip(self._data, self._counted, strict=True):
-            if data.get_value(borrow=True) is not counted:
-                return self._count_observations()
 
     def log_prior(self, point: Point) -> np.ndarray:
         """Return log P(count = 1..K) given the rest of the point."""
@@ -69,7 +50,6 @@ class WeightsAccess:
 
         The last coordinate is independent of everything else, and is kept.
         """
-        self.follow_data()
         size, u = len(weights), point[self.name].copy()
         variates = rng.standard_gamma(variate_shapes(size, self._geometry))
         u[:size] = fold(weights, self.log_prior(point), self._geometry, variates)

@@ -1,7 +1,8 @@
 """All that the package reads from PyMC's stack frames.
 
-PyMC tells neither a transform nor a step method's `competence` which model it is working on, or
-what for. These functions look at the callers. They rely on public names only, and never raise.
+PyMC does not tell a step method's `competence` which model it is working on, nor a distribution
+what its density is wanted for. These functions look at the callers. They rely on public names only,
+change nothing, and never raise.
 """
 
 import inspect

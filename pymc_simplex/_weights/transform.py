@@ -1,22 +1,21 @@
 """The PyMC transform that puts `SparseWeights` in its unconstrained coordinates."""
 
-import importlib
-from typing import Self
-
 import numpy as np
 import pytensor.tensor as pt
 from pymc.distributions.dist_math import check_parameters
 from pymc.logprob.transforms import Transform
-from pytensor.graph import Constant, Variable
+from pytensor.graph import Variable
 from pytensor.tensor import TensorVariable
 
+from pymc_simplex._mixture.hooks import suited_to_rows
 from pymc_simplex._mixture.kernels.mixing_weights import WEIGHT_TOLERANCE
 from pymc_simplex._ops.detach import is_draw
 from pymc_simplex._ops.normalizer import broadcast_rows
-from pymc_simplex._weights.call_stack import calling_model
 from pymc_simplex._weights.fold import draw_coordinates
-from pymc_simplex._weights.geometry import count_observations, geometry_for, present_value
 from pymc_simplex._weights.unfold import Unfold
+
+# Assumed where the likelihood is no `SparseMixture`, and so does not tell its rows.
+_USUAL_ROWS = 500
 
 
 def is_on_simplex(weights: TensorVariable) -> TensorVariable:
@@ -28,32 +27,37 @@ class SparseWeightsTransform(Transform):
     """Maps K + 1 unconstrained coordinates onto the whole simplex, its faces included.
 
     The map is many to one, so `log_jac_det` also holds the density of what the weights leave open.
-    That density is shaped to the data of whichever model asks for it. Copies of a model share their
-    transforms, so this one has no state.
+    That density suits the number of `rows` that the mixtures with these weights had when they were
+    built. It never changes afterwards, so all the steps of a chain agree on it.
     """
 
     name = "sparse"
     ndim_supp = 1
+    rows: float = 0
 
-    def __new__(cls) -> Self:
-        # Any model with these weights, even an unpickled one, needs `pm.sample` to know our steps.
-        importlib.import_module("pymc_simplex._sampler.choice")
-        return super().__new__(cls)
+    @property
+    def geometry(self) -> np.ndarray:
+        """The shape and rate of the total mass, and the height of the ripples.
 
-    def _observations(self) -> TensorVariable:
-        """Count the observations behind these weights, in the model that is being worked on."""
-        model = calling_model(lambda model: self in model.rvs_to_transforms.values())
-        if model is None:
-            return pt.constant(0.0, dtype="float64")
-        rv = next(rv for rv, transform in model.rvs_to_transforms.items() if transform is self)
-        return count_observations(model, rv)
+        They affect only how well NUTS alone mixes. The constants were chosen by the ESS of the
+        count, on Gaussian mixtures of up to 5,000 rows.
+        """
+        n = self.rows or _USUAL_ROWS
+        # A component starts to matter at a weight of 1 / n, where its coordinate is total / n. If
+        # that is too large NUTS seldom crosses it, and if it is too small the density is too steep.
+        total = 0.7 + n / (80 + n**0.5)
+        # A small shape lets the large weights move freely, but makes that distance vary too.
+        shape = 1 + n / (10 + (n / 70) ** 1.5)
+        # A component's parameters have a much narrower posterior when it is on than when it is off.
+        # Ripples make NUTS tune its steps to be short enough for the former.
+        ripple = 0.03 * n / (n + 100)
+        return np.array([shape, shape / total, ripple])
 
     def forward(self, value: TensorVariable, *inputs: Variable) -> TensorVariable:
         value = pt.as_tensor(value)
-        geometry = np.array(geometry_for(present_value(self._observations())))
         # SMC takes transformed draws of the weights to be draws from the coordinates' prior.
         if is_draw(value):
-            return draw_coordinates(value, inputs[-1], geometry).astype(value.dtype)
+            return draw_coordinates(value, inputs[-1], self.geometry).astype(value.dtype)
         value, log_prior = broadcast_rows(value, inputs[-1])
         count = (value > 0).sum(-1, keepdims=True)
         value = check_parameters(
@@ -63,7 +67,7 @@ class SparseWeightsTransform(Transform):
             msg="initial weights must sum to 1, and count must allow their number of nonzeros",
             can_be_replaced_by_ninf=False,
         )
-        shape, rate, _ = geometry
+        shape, rate, _ = self.geometry
         mass = value * ((shape + count) / rate)
         # Deep enough that the samplers' jitter leaves a zero weight at zero.
         z = pt.where(value > 0, pt.log1p(mass), -2)
@@ -74,21 +78,18 @@ class SparseWeightsTransform(Transform):
         return pt.concatenate(parts, -1).astype(value.dtype)
 
     def backward(self, value: TensorVariable, *inputs: Variable) -> TensorVariable:
-        # The weights don't depend on the geometry, and PyMC's rewrites can't take in new data here.
-        # The present one still lets this node merge with that of `log_jac_det`.
-        observations = pt.constant(present_value(self._observations()), dtype="float64")
-        return _unfold(value, inputs[-1], observations)[0].astype(value.dtype)
+        return self._unfold(value, inputs[-1])[0].astype(value.dtype)
 
     def log_jac_det(self, value: TensorVariable, *inputs: Variable) -> TensorVariable:
-        return _unfold(value, inputs[-1], self._observations())[1][..., 1].astype(value.dtype)
+        return self._unfold(value, inputs[-1])[1][..., 1].astype(value.dtype)
+
+    def _unfold(self, value: TensorVariable, log_prior: TensorVariable) -> list[TensorVariable]:
+        rows = [pt.as_tensor(value), log_prior, pt.constant(self.geometry, dtype="float64")]
+        return Unfold()(*(broadcast_rows(*rows) if max(row.ndim for row in rows) > 1 else rows))
 
 
-def _unfold(
-    value: TensorVariable, log_prior: TensorVariable, observations: TensorVariable
-) -> list[TensorVariable]:
-    if isinstance(observations, Constant):
-        geometry = pt.constant(geometry_for(present_value(observations)), dtype="float64")
-    else:
-        geometry = pt.stack(geometry_for(observations))
-    rows = [pt.as_tensor(value), log_prior, geometry]
-    return Unfold()(*(broadcast_rows(*rows) if max(row.ndim for row in rows) > 1 else rows))
+@suited_to_rows.register
+def _with_more_rows(transform: SparseWeightsTransform, rows: float) -> SparseWeightsTransform:
+    suited = SparseWeightsTransform()  # Copies of the model may share the old one.
+    suited.rows = transform.rows + rows
+    return suited

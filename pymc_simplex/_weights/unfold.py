@@ -27,7 +27,7 @@ def refuse_approximations() -> None:
         )
 
 
-def _pick(values: TensorVariable, positions: TensorVariable) -> TensorVariable:
+def _take(values: TensorVariable, positions: TensorVariable) -> TensorVariable:
     return pt.take_along_axis(values, positions, axis=-1)
 
 
@@ -46,15 +46,15 @@ def _count_table(
     allowed = log_prior > -np.inf
     reached = allowed.astype("int64").cumsum(-1)
     ascending = pt.sort(pt.where(allowed, numbers, size + 1))
-    counts = _pick(ascending, pt.maximum(reached - 1, 0))
-    following = pt.where(reached < size, _pick(ascending, pt.minimum(reached, size - 1)), size + 1)
+    counts = _take(ascending, pt.maximum(reached - 1, 0))
+    following = pt.where(reached < size, _take(ascending, pt.minimum(reached, size - 1)), size + 1)
     log_shares = -pt.where(
         following > size,
         np.log(2) * pt.minimum(numbers - counts + 1, size - counts),
         pt.log(pt.maximum(following - counts, 1)),
     )
     levels = (
-        _pick(log_prior, counts - 1)
+        _take(log_prior, counts - 1)
         + log_shares
         + pt.gammaln(numbers)
         + pt.gammaln(numbers + 1)
@@ -92,17 +92,17 @@ class Unfold(RowOp):
         counts, log_shares, starts = _count_table(log_prior, shape, rate)
 
         least = counts[..., :1]
-        ordered = _pick(u, pt.argsort(-u))
-        pivot = _pick(ordered, least - 1)
+        ordered = _take(u, pt.argsort(-u))
+        pivot = _take(ordered, least - 1)
         z = (ordered - pivot) + pt.softplus(pivot)
         positives = pt.maximum((z > 0).sum(-1, keepdims=True), least)
-        count = _pick(counts, positives - 1)
+        count = _take(counts, positives - 1)
 
         lifted = (u - pivot) + pt.softplus(pivot)
         mass = pt.expm1(pt.where(lifted <= 0, 0, lifted))
         total = mass.sum(-1, keepdims=True)
-        threshold = pt.where(count < positives, _pick(z, pt.minimum(count, size - 1)), 0)
-        off = u < _pick(ordered, count - 1)
+        threshold = pt.where(count < positives, _take(z, pt.minimum(count, size - 1)), 0)
+        off = u < _take(ordered, count - 1)
         excess = pt.where(off, 0, mass - pt.expm1(threshold))
 
         height = pt.where(ranks > positives, z, 0)
@@ -112,7 +112,7 @@ class Unfold(RowOp):
 
         face = log_face_density(count, size)
         log_jacobian = (
-            _pick(log_shares, positives - 1)
+            _take(log_shares, positives - 1)
             + (log_face_density(positives, size) - face)
             + shape * pt.log(rate * total)
             + positives * pt.log(rate)
@@ -127,7 +127,7 @@ class Unfold(RowOp):
         )
         # Selecting keeps out the NaN that `pm.Mixture` reports as the gradient in a zero weight.
         weights = pt.where(off, 0, excess / excess.sum(-1, keepdims=True))
-        return [weights, pt.concatenate([_pick(log_prior, count - 1) + face, log_jacobian], -1)]
+        return [weights, pt.concatenate([_take(log_prior, count - 1) + face, log_jacobian], -1)]
 
     def pullback(
         self,

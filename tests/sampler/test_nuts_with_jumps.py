@@ -195,3 +195,12 @@ def test_chains_agree_on_overlapping_components_under_vague_priors():
     assert az.rhat(counts) <= 1.02
     assert az.ess(counts) >= 400
     assert idata.sample_stats["diverging"].mean() < 0.01
+
+
+def test_a_draw_reaches_the_greatest_depth_if_any_of_its_rounds_does():
+    with pm.Model():
+        poisson_mixture()
+        step = ps.NutsWithJumps(rounds=8, max_treedepth=3)
+        stats = pm.sample(40, tune=40, chains=1, step=step, **QUIETLY).sample_stats
+    assert stats["reached_max_treedepth"].any()
+    np.testing.assert_array_equal(stats["reached_max_treedepth"], stats["tree_depth"] == 3)

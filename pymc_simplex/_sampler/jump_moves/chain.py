@@ -41,7 +41,7 @@ class Chain:
         self.jumps = Jumps(target, positions, settings.moves, tune, rng)
         self.nuts = FixedCountNuts(*block, settings.target_accept, settings.max_treedepth, rng)
         # Without parameters of their own, components are known by their labels, as predictors are.
-        self._effort = Effort(target.access.observations, labels_matter=len(moving) < target.size)
+        self._effort = Effort(target.observations, labels_matter=len(moving) < target.size)
 
     def compile(self, point: PointType) -> None:
         """Compile the kernels, so that chains in other processes need not."""

@@ -44,12 +44,12 @@ class Jumps:
     ) -> None:
         self._target, self._positions, self._moves = target, positions, moves
         self._tune, self._rng, self._draw = tune, rng, -1
-        self._learner = ProposalLearner(target, positions, target.access.observations)
+        self._learner = ProposalLearner(target, positions, target.observations)
         self._curvature: np.ndarray | None = None
         self._costly_share = 0.5
         # Components without parameters of their own, as in a regression, are refitted and not cut.
         self._refits = positions.size == 0 and target.size <= _MOST_WEIGHTS_TO_REFIT
-        self._refits &= target.access.observations > 0
+        self._refits &= target.observations > 0
         self.exploring_draws = int(tune * (_SHARE_OF_TUNING_WITH_CUTS if positions.size else 0.3))
 
     def compile(self, x: np.ndarray) -> None:

@@ -42,7 +42,7 @@ class FixedCountNuts:
         self._is_moving = np.isin(np.arange(target.length), moving).astype("float64")
         self._precisions = np.ones(target.length)
         self._prior, self._information = np.ones((2, positions.shape[1]))
-        self._observations = 1.0 + target.access.observations
+        self._observations = 1.0 + target.observations
         self.step_size, self._tuned_draws = 0.25, 0
 
     def move(self, x: np.ndarray, tune: bool) -> Transition:

@@ -130,7 +130,7 @@ class NutsWithJumps(BlockedStep):
             "divergences": self._divergences,
             "rounds": len(rounds),
             "diverging": any(divergences),
-            "reached_max_treedepth": min(depths) == self._settings.max_treedepth,
+            "reached_max_treedepth": max(depths) == self._settings.max_treedepth,
         }
         if self._settings.moves:
             stats |= acceptance_rates(np.sum([chain.jumps.tally for chain in self._chains], axis=0))

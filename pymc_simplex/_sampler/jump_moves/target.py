@@ -17,6 +17,7 @@ from pytensor.link.numba import NumbaLinker
 from pytensor.tensor import TensorVariable
 
 from pymc_simplex._sampler.jump_moves.kernels.calls import ARGUMENTS, VECTOR
+from pymc_simplex._sampler.jump_moves.observations import count_observations
 from pymc_simplex._weights import WeightsAccess, log_count_prior
 from pymc_simplex._weights.unfold import Unfold, log_face_density
 
@@ -69,6 +70,8 @@ class Target:
         Returns the log probability, and the part of it that the weights feed.
     gradient
         Returns the log probability, followed by its gradient in the weights and in `moving`.
+    observations
+        The number of observations that depend on the weights.
     """
 
     def __init__(
@@ -80,6 +83,7 @@ class Target:
         compile_kwargs: dict[str, Any] | None,
     ) -> None:
         self.access, self.size = WeightsAccess(model, rv), rv.type.shape[0]
+        self._observations = count_observations(model, rv)
         coordinates = model.rvs_to_values[rv]
         values = [value for value in model.value_vars if value is not coordinates]
         ends = np.cumsum([self.size, *(np.size(point[value.name]) for value in values)]).tolist()
@@ -104,6 +108,7 @@ class Target:
         return None
 
     def _compile(self) -> None:
+        self.observations = float(self._observations.eval(mode="FAST_COMPILE"))
         # As constants, the data need no arguments, and terms of the data alone are computed once.
         shared = [v for v in ancestors(self._graphs) if isinstance(v, SharedVariable)]
         self._data = {v: v.get_value() for v in shared if type(v.get_value(True)) is np.ndarray}
@@ -134,7 +139,6 @@ class Target:
 
     def follow_data(self) -> None:
         """Take up values that `pm.set_data` has changed."""
-        self.access.follow_data()
         pairs = ((variable.get_value(borrow=True), data) for variable, data in self._data.items())
         if not all(np.array_equal(*pair, equal_nan=True) for pair in pairs):
             self._compile()

@@ -238,14 +238,13 @@ def test_nuts_alone_is_warned_of():
             pm.sample(model=model, nuts_sampler=nuts_sampler, **QUIET)
 
 
-def test_target_accept_is_accepted_beside_the_steps_own_options():
+def test_target_accept_is_accepted_and_has_no_effect():
     with pm.Model():
         mixture()
         options = QUIET | {
             "draws": 3,
             "tune": 0,
             "chains": 1,
-            "gaussian_split_merge": {"sweeps": 2},
         }
         assert pm.sample(target_accept=0.9, **options).posterior.equals(
             pm.sample(**options).posterior
