@@ -1,3 +1,4 @@
+from ._effects import RandomEffects, RandomEffectsStep
 from ._entmax import entmax, sparsemax
 from ._estimator import BayesianClustering, SparseGaussianMixture
 from ._families.gaussian import GaussianComponents, GaussianSplitMerge
@@ -19,6 +20,7 @@ from ._plots import (
     plot_density,
     plot_pairs,
     plot_profiles,
+    plot_trajectories,
     plot_weights,
 )
 from ._sampler.jump_moves import JumpMoves, NutsWithJumps
@@ -37,9 +39,11 @@ from ._summaries import (
     predictive_density,
     relabel,
     sample_assignments,
+    score_groups,
     stray_probability,
     summary_table,
 )
+from ._tables.choices import read_choices
 from ._weights import SparseWeights
 
 __all__ = [
@@ -54,6 +58,8 @@ __all__ = [
     "PerturbedRanking",
     "PerturbedSparsemax",
     "ProbitCovariance",
+    "RandomEffects",
+    "RandomEffectsStep",
     "SparseGaussianMixture",
     "SparseMixture",
     "SparseWeights",
@@ -78,11 +84,14 @@ __all__ = [
     "plot_density",
     "plot_pairs",
     "plot_profiles",
+    "plot_trajectories",
     "plot_weights",
     "point_partition",
     "predictive_density",
+    "read_choices",
     "relabel",
     "sample_assignments",
+    "score_groups",
     "sparsemax",
     "stray_probability",
     "summary_table",

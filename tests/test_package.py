@@ -20,6 +20,7 @@ LAYERS = [
     {"_mixture", "_weights"},
     {"_sampler"},
     {"_families"},
+    {"_effects"},
     {"_summaries"},
     {"_estimator", "_plots"},
 ]

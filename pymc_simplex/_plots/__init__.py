@@ -5,6 +5,7 @@ from pymc_simplex._plots.count import plot_count
 from pymc_simplex._plots.density import plot_density
 from pymc_simplex._plots.points import plot_clusters, plot_pairs
 from pymc_simplex._plots.profiles import plot_profiles
+from pymc_simplex._plots.trajectories import plot_trajectories
 from pymc_simplex._plots.weights import plot_weights
 
 __all__ = [
@@ -14,5 +15,6 @@ __all__ = [
     "plot_density",
     "plot_pairs",
     "plot_profiles",
+    "plot_trajectories",
     "plot_weights",
 ]

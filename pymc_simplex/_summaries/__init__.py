@@ -12,6 +12,7 @@ from pymc_simplex._summaries.partition import point_partition
 from pymc_simplex._summaries.regression import cluster_regression
 from pymc_simplex._summaries.relabelling import relabel
 from pymc_simplex._summaries.results import summary_table
+from pymc_simplex._summaries.scoring import score_groups
 from pymc_simplex._summaries.weights import cluster_weights
 
 __all__ = [
@@ -29,6 +30,7 @@ __all__ = [
     "predictive_density",
     "relabel",
     "sample_assignments",
+    "score_groups",
     "stray_probability",
     "summary_table",
 ]

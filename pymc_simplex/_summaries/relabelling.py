@@ -143,9 +143,10 @@ def _cluster_draws(fit: Fit, kept: np.ndarray, in_order: np.ndarray, count: int)
 
 
 def _by_dims(fit: Fit) -> Ownership:
-    """Read off an estimator's tree which variables belong to the components."""
+    """Read off the package's own tree which variables belong to the components."""
+    dim = fit.posterior[fit.weights_name].dims[-1]
     arrays = {str(name): array for name, array in fit.posterior.data_vars.items()}
-    axes = {n: a.dims.index("component") - 2 for n, a in arrays.items() if "component" in a.dims}
+    axes = {n: a.dims.index(dim) - 2 for n, a in arrays.items() if dim in a.dims}
     return Ownership(axes, [], [])
 
 

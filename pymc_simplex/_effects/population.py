@@ -1,0 +1,120 @@
+"""The moves of the population: given the groups' vectors, and carrying those vectors along.
+
+The first kind mixes well where a group's rows say much, and the second where they say little.
+Alternating them serves both cases (Yu and Meng 2011).
+"""
+
+import numpy as np
+import scipy.linalg
+
+from pymc_simplex._effects.groups import Groups, Segments
+from pymc_simplex._effects.hamiltonian import Hamiltonian
+from pymc_simplex._effects.likelihood import Evaluation
+from pymc_simplex._families.gaussian.prior import GaussianPrior
+from pymc_simplex._sampler.engine.chain import Chain
+from pymc_simplex._sampler.engine.sweep import Schedule
+
+_SCHEDULE = Schedule(sweeps=1, births=4, splits=2)
+
+
+class Population:
+    """The segments, in a chain of the Gaussian family whose rows are the groups' vectors.
+
+    All is in units of the prior's scale, and the covariates are standardised, so every mean and
+    every slope is standard normal under the prior.
+    """
+
+    def __init__(self, prior: GaussianPrior, covariates: np.ndarray) -> None:
+        self.prior, self.covariates, self.schedule = prior, covariates, _SCHEDULE
+        self.slopes = np.zeros((covariates.shape[1], len(prior.scale)))
+        # Half a turn overshoots the conditional mean, which doubles the distance (Adler 1981).
+        self.steps = Hamiltonian(turn=np.pi)
+
+    def start(self, rng: np.random.Generator, groups: Groups, log_count_prior: np.ndarray) -> None:
+        """Begin again from clusters of the present vectors."""
+        rows = self._rows(groups) * self.prior.scale
+        self.chain = Chain(self.prior, rows, len(log_count_prior))
+        self.chain.set_count_prior(log_count_prior)
+        self.chain.disperse(rng)
+        self.draw_segments(rng, groups)
+
+    def segments(self) -> Segments:
+        on, arrays = slice(self.chain.count), self.chain.arrays
+        precisions = arrays["whitener"][on].mT @ arrays["whitener"][on]
+        offsets = self.covariates @ self.slopes
+        return Segments(self.chain.weights[on], arrays["mean"][on], precisions, offsets)
+
+    def draw_segments(self, rng: np.random.Generator, groups: Groups) -> None:
+        """Draw the count, the segments and the labels, given the vectors."""
+        n_groups = len(groups.labels)
+        self.chain.family.rows.columns[:, :n_groups] = self._rows(groups).T
+        self.chain.advance(rng, self.schedule)
+        groups.labels = self.chain.state.partition.labels[:n_groups].astype(np.int64)
+
+    def draw_slopes(self, rng: np.random.Generator, groups: Groups) -> None:
+        """Draw the slopes and the means together, in a regression of the vectors."""
+        _, means, precisions, _ = self.segments()
+        design = self._design(groups)
+        precision = np.eye(design.shape[1] * means.shape[1])
+        for k, own in enumerate(precisions):
+            precision += np.kron(design[groups.labels == k].T @ design[groups.labels == k], own)
+        shift = design.T @ np.matvec(precisions[groups.labels], groups.state.effects)
+        factor = np.linalg.cholesky(precision)
+        noisy = shift.ravel() + factor @ rng.standard_normal(len(factor))
+        coefficients = scipy.linalg.cho_solve((factor, True), noisy).reshape(shift.shape)
+        means[:], self.slopes = np.split(coefficients, [len(means)])
+
+    def carry_vectors(self, rng: np.random.Generator, groups: Groups) -> None:
+        """Move the means, the slopes and the covariances, with the standardised vectors fixed.
+
+        Let `F' F` be the typical covariance, rate / shape. A vector is `mean + x slopes + u F`.
+        With u and each `inverse(F') covariance inverse(F)` fixed, this is a regression on the
+        labels, x and u, in which F has the prior of the square root of a Wishart matrix,
+
+            |F|^(2 hyper_shape - D) exp(-hyper_shape * sum over i, j of sharpness[j] F[i, j]^2).
+        """
+        start, arrays, (_, means, _, _) = groups.state, self.chain.arrays, self.segments()
+        size, shape = means.shape[1], self.prior.least_shape + arrays["pooling"][0]
+        root = np.linalg.cholesky(arrays["rate"] / shape).T
+        white = (self._rows(groups) - means[groups.labels]) @ np.linalg.inv(root)
+        # Any rotation of F will do. This one makes the regressors orthogonal, and each has a mass.
+        rotation = np.linalg.eigh(white.T @ white)[1]
+        design = np.hstack([self._design(groups), white @ rotation])
+        coefficients = np.vstack([means, self.slopes, rotation.T @ root])
+        prior_precisions, power = np.ones(coefficients.shape), 2 * self.prior.hyper_shape - size
+        prior_precisions[-size:] = 2 * self.prior.hyper_shape * arrays["sharpness"]
+        masses = np.tensordot(design.T**2, groups.curvature.information, 1)
+        masses += prior_precisions[..., None] * np.eye(size)
+        roots = np.linalg.inv(np.linalg.cholesky(masses))
+
+        def coefficients_at(position: np.ndarray) -> np.ndarray:
+            return coefficients + np.vecmat(position.reshape(-1, size), roots)
+
+        def evaluate(position: np.ndarray) -> Evaluation:
+            return groups.likelihood(design @ coefficients_at(position), start.shared)
+
+        def target(position: np.ndarray, at: Evaluation) -> tuple[np.ndarray, np.ndarray]:
+            here = coefficients_at(position)
+            log_determinant = np.linalg.slogdet(here[-size:])[1]
+            log_prior = power * log_determinant - (prior_precisions * here**2).sum() / 2
+            gradient = design.T @ at.gradient - prior_precisions * here
+            if np.isfinite(log_determinant):
+                gradient[-size:] += power * np.linalg.inv(here[-size:]).T
+            return at.total + log_prior, np.matvec(roots, gradient).ravel()
+
+        is_accepted, position, end = self.steps.move(
+            rng, start, evaluate, target, coefficients.size
+        )
+        if is_accepted:
+            groups.state = end
+            means[:], self.slopes, new = np.split(coefficients_at(position), [len(means), -size])
+            whiteners = arrays["whitener"][: len(means)]
+            factors = new.T @ np.linalg.inv(whiteners @ coefficients[-size:].T)
+            whiteners[:] = np.tril(np.linalg.inv(np.linalg.cholesky(factors @ factors.mT)))
+            arrays["rate"][:] = shape * new.T @ new
+
+    def _rows(self, groups: Groups) -> np.ndarray:
+        return groups.state.effects - self.covariates @ self.slopes
+
+    def _design(self, groups: Groups) -> np.ndarray:
+        return np.hstack([np.eye(self.chain.count)[groups.labels], self.covariates])
