@@ -28,15 +28,20 @@ def cholesky(matrix: Array, lower: Array) -> float:
 
     The result is finite only if the matrix is positive definite. `lower` may be `matrix` itself.
     """
-    for i in range(len(matrix)):
+    size = len(matrix)
+    for i in range(size):
         for j in range(i + 1):
-            rest = matrix[i, j]
-            for k in range(j):
-                rest -= lower[i, k] * lower[j, k]
-            lower[i, j] = math.sqrt(rest) if i == j else rest / lower[j, j]
-        for j in range(i + 1, len(matrix)):
-            lower[i, j] = 0.0
-    return log_diagonal(lower[: len(matrix)])
+            lower[i, j] = matrix[i, j]
+    # Each finished column is mirrored into a row, so that the inner loop is vector code.
+    for j in range(size):
+        root = lower[j, j] = math.sqrt(lower[j, j])
+        for i in range(j + 1, size):
+            entry = lower[i, j] = lower[j, i] = lower[i, j] / root
+            for k in range(np.uintp(j + 1), np.uintp(i + 1)):
+                lower[i, k] -= entry * lower[j, k]
+        for i in range(j + 1, size):
+            lower[j, i] = 0.0
+    return log_diagonal(lower[:size])
 
 
 @nonallocating
@@ -44,11 +49,10 @@ def invert_lower(lower: Array) -> None:
     """Replace a lower triangular matrix with its inverse."""
     for i in range(len(lower)):
         reciprocal = 1 / lower[i, i]
-        for j in range(i):
-            dot = 0.0
-            for k in range(j, i):
-                dot += lower[i, k] * lower[k, j]
-            lower[i, j] = -dot * reciprocal
+        for k in range(i):
+            factor, lower[i, k] = -lower[i, k] * reciprocal, 0.0
+            for j in range(k + 1):
+                lower[i, j] += factor * lower[k, j]
         lower[i, i] = reciprocal
 
 

@@ -124,6 +124,8 @@ class BayesianClustering(ClusterMixin, SampledMixture):
         values = columns.encode(frame)
         sampled = repeat_rows(values, weights)
         size = int(columns.is_measured.sum())
+        is_copy = columns.find_copies(sampled)
+        sampled = sampled[~is_copy]
         prior = scale_prior(columns, sampled)
         n_rows, coords = len(prior.arrange(sampled)), columns.coordinates
         schedule = prior.schedule(n_rows)
@@ -139,7 +141,7 @@ class BayesianClustering(ClusterMixin, SampledMixture):
         warm_up = max(n_draws // 2, _WARM_UP_SWEEPS // schedule.sweeps * (n_rows < _MANY_ROWS))
         if size:
             coords["measurement_bis"] = coords["measurement"]
-        counts_once = prior.drops_copies
+        counts_once = bool(is_copy.any())
         mark = {TABLE_MARK: columns.to_json()}
         return Job(
             prior, values, sampled, counts_once, schedule, n_draws, warm_up, _DIMS, coords, mark

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from pymc_simplex._estimator.base import Job, SampledMixture
 from pymc_simplex._estimator.weights import repeat_rows
+from pymc_simplex._families.cleaning import find_copies, find_limits, without_outliers
 from pymc_simplex._families.gaussian.scaling import scale_prior
 from pymc_simplex._families.variables import column_coordinates
 from pymc_simplex._summaries.fit import Fit, flat
@@ -134,7 +135,10 @@ class SparseGaussianMixture(DensityMixin, SampledMixture):
     def _prepare(self, frame: Frame, weights: np.ndarray) -> Job:
         table = read_numbers(frame)
         size = table.values.shape[1]
-        sampled = repeat_rows(table.values, weights)
+        values = without_outliers(table.values, find_limits(table.values[weights > 0]))
+        sampled = repeat_rows(values, weights)
+        is_copy = find_copies(sampled)
+        sampled = sampled[~is_copy]
         prior = scale_prior(replace(table, values=sampled), self.covariance_type, "adaptive")
         schedule = prior.schedule(len(prior.arrange(sampled)))
         schedule = schedule._replace(sweeps=max(1, schedule.sweeps // 3))
@@ -149,10 +153,10 @@ class SparseGaussianMixture(DensityMixin, SampledMixture):
             "sharpness": ("feature",),
         }
         coords = dict.fromkeys(("feature", *spread), column_coordinates(table.labels, size))
-        counts_once = bool(prior.screen and prior.screen.drops_copies)
+        counts_once = bool(is_copy.any())
         draws = self.n_draws, max(1, self.n_draws // 5)
         mark = {GAUSSIAN_MARK: str(self.covariance_type)}
-        return Job(prior, table.values, sampled, counts_once, schedule, *draws, dims, coords, mark)
+        return Job(prior, values, sampled, counts_once, schedule, *draws, dims, coords, mark)
 
     def _describe(self, fit: Fit, labelling: Labelling) -> dict[str, Any]:
         clusters = labelling.draws[:, None], labelling.clusters

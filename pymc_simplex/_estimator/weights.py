@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from pymc_simplex._families.gaussian.screening import are_copies, distinct_rows
+from pymc_simplex._families.cleaning import are_copies, distinct_rows
 from pymc_simplex._summaries.mixture import MixtureDraws
 from pymc_simplex._summaries.tiles import DataRows
 from pymc_simplex._tables.weights import check_weights

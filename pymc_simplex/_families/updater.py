@@ -44,6 +44,7 @@ class MixtureUpdater:
         """Forget the last chain, and take up observations that `pm.set_data` has changed."""
         self._data = self._mixture.data()
         self._written: PointType = {}
+        self._log_prior = np.empty(0)
         vars(self).pop("chain", None)
         schedule = self._prior.schedule(len(self._data))
         self.schedule: Schedule = schedule._replace(sweeps=self._sweeps or schedule.sweeps)
@@ -52,9 +53,11 @@ class MixtureUpdater:
         """Replace the mixture's entries in `point`, and return the tally of the moves."""
         chain, log_prior = self.chain, self._weights.log_prior(point)
         chain.set_count_prior(log_prior)
-        pairs = ((point[key], value) for key, value in self._written.items())
-        is_unchanged = [now is written or np.array_equal(now, written) for now, written in pairs]
-        if not (is_unchanged and all(is_unchanged)):
+        # Under another prior on the count, the same coordinates stand for other weights.
+        pairs = [(log_prior, self._log_prior)]
+        pairs += [(point[key], value) for key, value in self._written.items()]
+        self._log_prior = log_prior.copy()
+        if not all(np.array_equal(now, before) for now, before in pairs):
             # PyMC's default start has the same values for every component.
             first = point[next(iter(self._keys.values()))]
             is_default = self._cap > 1 and (first == first[0]).all()

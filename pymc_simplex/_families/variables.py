@@ -1,5 +1,6 @@
 """What the families share in adding their variables to a model."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -77,6 +78,17 @@ def column_coordinates(labels: Sequence[Any] | None, size: int) -> Sequence[Any]
     """Name columns by their labels as text, or by position if those are missing or repeat."""
     names = list(map(str, labels or ()))
     return names if len(set(names)) == size else range(size)
+
+
+def warn_of_copies(is_copy: np.ndarray) -> None:
+    """Say that a model takes every row as evidence, if some are copies."""
+    if len(rows := np.flatnonzero(is_copy).tolist()):
+        warnings.warn(
+            f"{len(rows)} rows, such as {rows[:5]}, are exact copies of earlier ones. A model "
+            "counts each as new evidence, so they may make clusters of their own. Drop them first, "
+            "as with DataFrame.drop_duplicates, or use an estimator, which counts them once.",
+            stacklevel=3,
+        )
 
 
 def mixed_by_column(

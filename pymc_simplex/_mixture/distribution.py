@@ -21,7 +21,7 @@ from pymc_simplex._mixture.components import component_logps, each_component
 from pymc_simplex._mixture.gaps import before_casting, refuse_new_gaps
 from pymc_simplex._mixture.gaussian import WEIGHTS_CONSTRAINT, fused_logp
 from pymc_simplex._mixture.groups import numbered, read_groups
-from pymc_simplex._mixture.hooks import counted_rows, suited_to_rows
+from pymc_simplex._mixture.hooks import suited_to_rows
 from pymc_simplex._mixture.independent import IndependentRV, unnamed_distributions
 from pymc_simplex._mixture.linear import logits_of, scalar_predictor
 from pymc_simplex._mixture.log_sum import (
@@ -36,7 +36,6 @@ from pymc_simplex._mixture.parameters import (
     Components,
     component_count,
     gaussian_parameters,
-    items_of,
     support_ndim,
     with_feature_axis,
 )
@@ -195,8 +194,7 @@ def _mixture_logp(
         each if support_ndim([each]) == op.ndim_supp else IndependentRV.of([each], op.ndim_supp)
         for each in components
     ]
-    family = (items_of(components) or components)[0].owner.op
-    value = _broadcast_to_size(counted_rows(family, before_casting(value)), components)
+    value = _broadcast_to_size(before_casting(value), components)
     moments = gaussian_parameters(components) if groups is None else None
     is_fused = moments and [each.ndim for each in moments] == [2, 3]
 

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from pytensor.graph import Op
-from pytensor.tensor import TensorVariable
 
 from pymc_simplex._tables.numbers import float_array
 
@@ -17,12 +16,6 @@ from pymc_simplex._tables.numbers import float_array
 def encode_rows(op: Op, data: Any) -> np.ndarray:
     """Turn what was passed as `observed` into a float array, with NaN in the missing cells."""
     return float_array(data)
-
-
-@singledispatch
-def counted_rows(op: Op, value: TensorVariable) -> TensorVariable:
-    """Return the value as the likelihood is to see it. What is set to NaN is marginalised."""
-    return value
 
 
 @singledispatch

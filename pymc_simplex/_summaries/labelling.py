@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
-from pymc_simplex._families.gaussian.screening import distinct_rows
+from pymc_simplex._families.cleaning import distinct_rows
 from pymc_simplex._summaries.fit import Fit
 from pymc_simplex._summaries.tiles import DataRows, evenly_spread
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from pymc_simplex._families.table.columns import Columns, Parts
 from pymc_simplex._families.table.likelihood import RowDensities, stack_parameters
-from pymc_simplex._families.table.scales import bend
+from pymc_simplex._families.table.scales import warp
 from pymc_simplex._summaries.mixture import MixtureDraws
 from pymc_simplex._summaries.tiles import DataRows, Tile, make_tiles, row_blocks
 
@@ -62,7 +62,7 @@ class TableDraws(MixtureDraws):
     def points(self, values: np.ndarray) -> np.ndarray:
         """Return the measurements as they are typically bent, the ordered levels and the counts."""
         shares = self.columns.split(values).measurements
-        axes = [*bend(shares, np.median(self._parameters.bends, axis=0))[0].T]
+        axes = [*warp(shares, np.median(self._parameters.warps, axis=0))[0].T]
         # Whole numbers are spread over their steps, or there would be a valley between any two.
         rng = np.random.default_rng(0)
         for j, column in self.columns.of_type("ordered").items():

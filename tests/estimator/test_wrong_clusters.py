@@ -25,7 +25,7 @@ def noise(*shape):
 @pytest.mark.parametrize(
     ("cells", "value"), [(np.s_[0, 0], 1e6), (np.s_[0], -999), (np.s_[0, 0], 51)]
 )
-def test_a_wild_cell_leaves_the_other_rows_alone(fit, cells, value):
+def test_an_outlying_cell_leaves_the_other_rows_alone(fit, cells, value):
     X = IRIS.copy()
     X[cells] = value
     model = fit(X)
@@ -34,7 +34,7 @@ def test_a_wild_cell_leaves_the_other_rows_alone(fit, cells, value):
 
 
 @pytest.mark.slow
-def test_idle_columns_hide_no_clusters(fit):
+def test_irrelevant_columns_hide_no_clusters(fit):
     X, groups = noise(600, 40), np.arange(600) % 3
     X[:, :2] += np.array([[0, 0], [8, 8], [16, 0]])[groups]
     model = fit(X)

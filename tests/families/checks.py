@@ -8,7 +8,10 @@ states the model again in NumPy and SciPy alone. It has
     draw_parameters(rng, cap)             the model's variables, from the prior
     draw_rows(rng, variables, labels)
     statistics(variables, weights, row)   any functions of these, by name
-    log_evidence(data, partitions)        for enumeration only.
+    log_evidence(data, partitions)        for enumeration only
+    acceptance(variables, label, row)     optional: the likelihood over the density of `draw_rows`.
+
+A likelihood that falls short of a density is that of rows which are drawn and then accepted.
 """
 
 import itertools
@@ -103,15 +106,35 @@ def _draw_weights(rng):
     return np.r_[rng.dirichlet(np.ones(count)), np.zeros(CAP - count)]
 
 
-def _draw_rows(rng, reference, weights, variables, size):
-    labels = np.searchsorted(weights.cumsum(), rng.random(size) * weights.sum())
-    return reference.draw_rows(rng, variables, labels)
+def _try_rows(rng, reference, weights, variables, gaps):
+    """Draw rows, and a lazy sequence of whether each is accepted."""
+    labels = np.searchsorted(weights.cumsum(), rng.random(len(gaps)) * weights.sum())
+    rows = reference.draw_rows(rng, variables, labels)
+    acceptance = getattr(reference, "acceptance", lambda *_: 1)
+    chances = (acceptance(variables, *each) for each in zip(labels, rows + gaps, strict=True))
+    return rows, (chance == 1 or rng.random() < chance for chance in chances)
+
+
+def _draw_state(rng, reference, gaps):
+    """Draw the weights and the parameters, given that a table like `gaps` is accepted."""
+    while True:
+        state = _draw_weights(rng), reference.draw_parameters(rng, CAP)
+        if not hasattr(reference, "acceptance") or all(_try_rows(rng, reference, *state, gaps)[1]):
+            return state
+
+
+def _draw_rows(rng, reference, weights, variables, gaps):
+    rows, left = np.empty_like(gaps), np.arange(len(gaps))
+    while len(left):
+        rows[left], is_accepted = _try_rows(rng, reference, weights, variables, gaps[left])
+        left = left[~np.fromiter(is_accepted, bool)]
+    return rows
 
 
 def _statistics(reference, chain, variables, row):
     shared = {"count": chain.count, "one": chain.count == 1, "largest weight": chain.weights.max()}
     # The model sums these out, so the reference never sees them.
-    hidden = ("variances", "item_concentration", "count_concentration")
+    hidden = ("variances", "item_concentration")
     shared |= {name: chain.arrays[name].sum() for name in hidden if name in chain.arrays}
     return shared | reference.statistics(variables, chain.weights, row)
 
@@ -125,12 +148,12 @@ def geweke_scores(reference, schedule, replicates, seed, sabotage=None, size_fac
     gaps = np.tile(reference.gaps, (size_factor, 1))
     chain, changes = _new_chain(prior, gaps, sabotage), []
     for _ in range(replicates):
-        chain.weights[:], variables = _draw_weights(rng), reference.draw_parameters(rng, CAP)
+        chain.weights[:], variables = _draw_state(rng, reference, gaps)
         chain.count = int(np.count_nonzero(chain.weights))
         for name, value in prior.from_variables(variables, rng).items():
             chain.arrays[name][...] = value
         for turn in range(3):
-            data = _draw_rows(rng, reference, chain.weights, variables, len(gaps))
+            data = _draw_rows(rng, reference, chain.weights, variables, gaps)
             if turn == 0:
                 before = _statistics(reference, chain, variables, data[0])
             _replace_rows(chain, data + gaps)
@@ -148,8 +171,8 @@ def calibration_scores(reference, schedule, replicates, seed, sabotage=None):
     chain = _new_chain(reference.prior, gaps, sabotage)
     ranks, errors = np.empty(replicates), np.empty(replicates)
     for replicate in range(replicates):
-        weights, variables = _draw_weights(rng), reference.draw_parameters(rng, CAP)
-        _replace_rows(chain, _draw_rows(rng, reference, weights, variables, len(gaps)) + gaps)
+        weights, variables = _draw_state(rng, reference, gaps)
+        _replace_rows(chain, _draw_rows(rng, reference, weights, variables, gaps) + gaps)
         chain.disperse(rng)
         chain.advance(rng, SCHEDULES[schedule]._replace(sweeps=200))
         counts = np.empty(9)

@@ -23,16 +23,17 @@ LIMIT = 4.8
 MODELS = {
     **{name: GaussianReference(fixed_prior(3, name, floor=0.02)) for name in TYPES},
     **{f"adaptive {name}": GaussianReference(adaptive_prior(5, name)) for name in TYPES},
-    "mixed table": TableReference(table_prior()),
-    "discrete table": TableReference(table_prior("colour", "visits", "smokes")),
+    "mixed table": TableReference(table_prior("length", "colour", "debt", "smokes", "angle")),
+    "rounded table": TableReference(table_prior("age", "visits")),
+    "discrete table": TableReference(table_prior("colour", "pet", "smokes")),
 }
 
 
 def few_rows(name):
     """Return a model whose evidence is known, and six rows. With two columns, a cell is missing."""
     if name == "discrete table":
-        colours, visits = [0, 0, 2, 2, np.nan, 1], [0, 1, 9, 6, 2, np.nan]
-        return MODELS[name], np.column_stack([colours, visits, [1, 1, 2, 2, 1, 2]])
+        colours, pets = [0, 0, 2, 2, np.nan, 1], [0, 0, 3, 3, 2, np.nan]
+        return MODELS[name], np.column_stack([colours, pets, [1, 1, 2, 2, 1, 2]])
     size = 1 if name in ("full", "tied") else 2
     prior = fixed_prior(size, name, floor=0.005, sharpness=100.0)
     rows = np.array([[-0.45, -0.38, -0.1, 0.05, 0.3, 0.42], [0.2, 0.1, -0.3, 0.0, 0.35, np.nan]])
@@ -103,11 +104,11 @@ def test_the_checks_catch_a_dropped_term(name, replicates, schedule, fault):
 
 @pytest.mark.slow
 def test_the_checks_catch_a_wrong_prior_for_each_shared_parameter():
-    # A walk in log(dof) or log(dispersion) that forgot its Jacobian would err by about this much.
-    table = replace(MODELS["mixed table"], dof_prior=(3, 0.1), dispersion_prior=(3.5, 2))
-    table = replace(table, bend_spread=1.5, stray_shape=1.0)
+    # A walk in log(dof) that forgot its Jacobian would err by about this much.
+    table = replace(MODELS["mixed table"], dof_prior=(3, 0.1))
+    table = replace(table, warp_spread=1.5, stray_shape=1.0)
     scores = geweke_scores(table, "all moves", 500, seed=0)
-    assert min(abs(scores[x]) for x in ("log dof", "log dispersion", "bend", "log stray")) > LIMIT
+    assert min(abs(scores[x]) for x in ("log dof", "bend", "log stray")) > LIMIT
     gaussian = replace(MODELS["adaptive full"], pooling_spread=1.0, sharpness_prior=(1.5, 0.0025))
     scores = geweke_scores(gaussian, "all moves", 500, seed=0)
     assert min(abs(scores[x]) for x in ("squared log pooling", "log sharpness")) > LIMIT

@@ -55,7 +55,7 @@ def test_the_draws_are_the_references(name):
         assert stats.ks_2samp(ours[:, [0, -1]], theirs[:, [0, -1]]).pvalue.min() > 1e-4, key
 
 
-@pytest.mark.parametrize("key", ["mean", "bend", "stray", "probability", "count_mean"])
+@pytest.mark.parametrize("key", ["mean", "bend", "stray", "probability"])
 def test_a_tables_transforms_invert_and_have_the_right_jacobians(key):
     prior = MODELS["table"].prior
     model, variables = variables_of(prior)

@@ -1,19 +1,18 @@
-"""A family of components can encode its data, and leave rows out of the likelihood."""
+"""A family of components can encode its data."""
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
 from pytensor.graph import ancestors
 from pytensor.tensor.random.basic import NormalRV
 from scipy import stats
 
 import pymc_simplex as ps
 from pymc_simplex._mixture.gaussian import GaussianMixture
-from pymc_simplex._mixture.hooks import counted_rows, encode_rows
+from pymc_simplex._mixture.hooks import encode_rows
 
 
 class TextNormalRV(NormalRV):
-    """Reads numbers from their names, and does not count a two."""
+    """Reads numbers from their names."""
 
 
 class TextNormal(pm.Normal):
@@ -25,16 +24,11 @@ def _encode(op, data):
     return np.array([["zero", "one", "two"].index(word) for word in data], float)
 
 
-@counted_rows.register(TextNormalRV)
-def _count(op, value):
-    return pt.where(pt.eq(value, 2), np.nan, value)
-
-
 def test_a_subclass_of_the_normal_keeps_the_kernel_and_uses_its_hooks():
     with pm.Model() as model:
         y = ps.SparseMixture("y", [0.3, 0.7], TextNormal.dist([0.0, 3.0]), observed=["one", "two"])
     [logp] = model.logp(sum=False)
     assert any(v.owner and isinstance(v.owner.op, GaussianMixture) for v in ancestors([logp]))
-    expected = np.log(stats.norm.pdf(1, [0, 3]) @ [0.3, 0.7])
-    np.testing.assert_allclose(logp.eval(mode="FAST_COMPILE"), [expected, 0], atol=1e-12)
+    expected = np.log(stats.norm.pdf([[1], [2]], [0, 3]) @ [0.3, 0.7])
+    np.testing.assert_allclose(logp.eval(mode="FAST_COMPILE"), expected, atol=1e-12)
     assert pm.draw(y, random_seed=0).shape == (2,)

@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from pymc_simplex._families.cleaning import find_limits, without_outliers
 from pymc_simplex._tables.numbers import Table
 
 _FEW_ROWS = 20  # Among so few, a measurement may have two values by chance.
+_NAMED = 10  # cells in a message
 
 
 def refuse_flat_columns(table: Table) -> None:
@@ -32,6 +34,20 @@ def refuse_two_valued_columns(table: Table) -> None:
                 f"{table.describe(j)} has only two values, which a Gaussian can't describe; "
                 "BayesianClustering and TableComponents take such columns as they are"
             )
+
+
+def refuse_outlying_cells(table: Table) -> None:
+    """Raise for cells that would stretch the prior, and take a component each."""
+    values = table.values
+    is_outlying = np.isnan(without_outliers(values, find_limits(values))) & ~np.isnan(values)
+    if len(cells := np.argwhere(is_outlying).tolist()):
+        named = [f"{values[i, j]:g} in row {i} of {table.describe(j)}" for i, j in cells[:_NAMED]]
+        more = f" and {len(cells) - _NAMED} more" * (len(cells) > _NAMED)
+        raise ValueError(
+            f"some cells lie far from all others: {', '.join(named)}{more}. If they are errors, "
+            "set them to NaN in the data and in `observed`, as SparseGaussianMixture does. If they "
+            'are real, transform the column, use TableComponents, or pass prior="malsiner-walli"'
+        )
 
 
 def refuse_collinear_columns(table: Table) -> None:

@@ -1,7 +1,6 @@
 """`GaussianComponents`, and the step method that samples their mixture."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import pymc as pm
@@ -9,15 +8,15 @@ import pytensor.tensor as pt
 from pymc.distributions.mixture import MixtureRV
 from pytensor.tensor import TensorVariable
 
+from pymc_simplex._families.cleaning import find_copies
+from pymc_simplex._families.gaussian.checks import refuse_outlying_cells
 from pymc_simplex._families.gaussian.prior import GaussianPrior
 from pymc_simplex._families.gaussian.scaling import scale_prior
-from pymc_simplex._families.gaussian.screened import with_screen
 from pymc_simplex._families.gaussian.variables import Standardise, add_gaussian_variables
 from pymc_simplex._families.recognition import feeding, is_same_distribution
 from pymc_simplex._families.step import SplitMerge
-from pymc_simplex._families.variables import Dimensions, column_coordinates
+from pymc_simplex._families.variables import Dimensions, column_coordinates, warn_of_copies
 from pymc_simplex._mixture import Independent
-from pymc_simplex._mixture.random_variable import SparseMixtureRV
 from pymc_simplex._sampler.choice import register_compiled_step
 from pymc_simplex._tables.numbers import read_numbers
 
@@ -63,8 +62,8 @@ def GaussianComponents(
     prior : {"adaptive", "malsiner-walli", "richardson-green"}
         The second has the median for :math:`m`, and :math:`c_0 = 2.5`, :math:`g_0 = 0.5`. The third
         has the midrange, 2 and 0.2. For covariance matrices, both shapes gain (D - 1) / 2. The
-        default is the second, except that a `SparseMixture` leaves out wild cells and copies of
-        rows, and that with more than four features it learns how alike the covariances are
+        default is the second, except that it refuses outlying cells and warns of copies of rows,
+        and that with more than four features it learns how alike the covariances are
         (`{name}_pooling`, which is added to :math:`c_0`) and in which features the means differ.
         With covariance matrices it then also learns `{name}_sharpness`, which replaces the 100.
 
@@ -77,7 +76,7 @@ def GaussianComponents(
     ------
     ValueError
         If a column is constant, two-valued, infinite, not numeric or collinear with others, or if
-        it has a point mass. The message names the column.
+        it has a point mass or an outlying cell. The message names the column.
 
     References
     ----------
@@ -96,7 +95,11 @@ def GaussianComponents(
     (15, 2, 2)
     """
     table = read_numbers(data)
+    if prior == "adaptive":
+        refuse_outlying_cells(table)
     scaled, size = scale_prior(table, covariance_type, prior), table.values.shape[1]
+    if prior == "adaptive":
+        warn_of_copies(find_copies(table.values))
     axes = Dimensions(name, shape, dims, size)
     features = (
         [] if table.is_vector else [axes.add(axes.feature, column_coordinates(table.labels, size))]
@@ -109,10 +112,9 @@ def component_distribution(
 ) -> TensorVariable:
     """Build the batch of Gaussians from the model's variables."""
     if prior.has_matrices:
-        return with_screen(pm.MvNormal.dist(mean, cov=covariance), prior.screen, False)
+        return pm.MvNormal.dist(mean, cov=covariance)
     is_spherical = prior.covariance_type == "spherical" and not prior.is_vector
     normal = pm.Normal.dist(mean, pt.sqrt(covariance[:, None] if is_spherical else covariance))
-    normal = with_screen(normal, prior.screen, prior.is_vector)
     return normal if prior.is_vector else Independent.dist(normal)
 
 
@@ -170,9 +172,7 @@ class GaussianSplitMerge(SplitMerge):
             rv.owner.inputs[2], component_distribution(prior, mean, covariance)
         ):
             return None
-        # PyMC's own mixture does not ask its components what to leave out.
-        is_screened = isinstance(rv.owner.op, SparseMixtureRV)
-        return prior if is_screened else replace(prior, screen=None), prefix
+        return prior, prefix
 
     @staticmethod
     def hard_for_nuts(model: pm.Model) -> dict[TensorVariable, TensorVariable]:

@@ -17,9 +17,12 @@ from pymc_simplex._families.gaussian.kernels.full import Gaussians, Posteriors, 
 from pymc_simplex._families.gaussian.kernels.moments import new_moments
 from pymc_simplex._families.gaussian.kernels.priors import MeanPrior, Pooling
 from pymc_simplex._families.gaussian.kernels.rate import PrecisionPrior
-from pymc_simplex._families.gaussian.kernels.rows import arrange_rows, new_distances
+from pymc_simplex._families.gaussian.kernels.rows import (
+    arrange_rows,
+    in_order_of_gaps,
+    new_distances,
+)
 from pymc_simplex._families.gaussian.kernels.wishart import covariances_of
-from pymc_simplex._families.gaussian.screening import Screen
 from pymc_simplex._sampler.engine.chain import Arrays
 from pymc_simplex._sampler.engine.family import SPARE_SLOTS
 from pymc_simplex._sampler.engine.k_means import cluster_means, half_whitened, k_means
@@ -50,7 +53,6 @@ class GaussianPrior:
     typical_pooling: float  # 0 if the shape is fixed
     mean_variances: np.ndarray
     log_variance_probabilities: np.ndarray  # (D, mean_variances)
-    screen: Screen | None = None
 
     @property
     def has_matrices(self) -> bool:
@@ -88,9 +90,8 @@ class GaussianPrior:
         return Schedule(sweeps, 16, 4) if is_small else Schedule(sweeps, 4, 2)
 
     def arrange(self, data: np.ndarray) -> np.ndarray:
-        data = self.screen.apply(data) if self.screen else data
         data = data[~np.isnan(data).all(axis=1)]
-        return data[np.lexsort(np.isnan(data).T)]
+        return data[in_order_of_gaps(np.isnan(data))]
 
     def start(self, rng: np.random.Generator, family: Any, data: np.ndarray, most: int) -> Any:
         points = np.nan_to_num((data - self.centre) / self.scale)
@@ -98,6 +99,10 @@ class GaussianPrior:
         labels = k_means(rng, axes, self.limit_start(len(data), most))
         self.start_rate(family, points, labels)
         return labels
+
+    def regroup(self, rng: np.random.Generator, family: Any, labels: np.ndarray, most: int) -> int:
+        """Leave it to the births, which are proposed near rows."""
+        return 0
 
     def limit_start(self, n_rows: int, most: int) -> int:
         """Avoid clusters with few rows for their features, which fit those rows too well to end."""
@@ -114,8 +119,8 @@ class GaussianPrior:
             scatter = residuals.T @ residuals + extra * np.eye(len(self.scale))
         prior.rate[:] = shape * scatter / len(points)
 
-    def new_family(self, data: np.ndarray, cap: int) -> Any:
-        rows = arrange_rows((data - self.centre) / self.scale)
+    def new_family(self, data: np.ndarray, cap: int, is_rounded: bool = False) -> Any:
+        rows = arrange_rows((data - self.centre) / self.scale, is_rounded)
         slots, size, options = 2 * cap + SPARE_SLOTS, len(self.scale), self.mean_variances
         means, matrices = np.zeros((slots, size)), (slots, size, size)
         mean_prior = MeanPrior(

@@ -1,8 +1,5 @@
 """Fitting the prior of Gaussian components to the units and the size of a table."""
 
-import logging
-from dataclasses import replace
-
 import numpy as np
 from scipy.special import ndtri
 
@@ -12,11 +9,8 @@ from pymc_simplex._families.gaussian.checks import (
     refuse_two_valued_columns,
 )
 from pymc_simplex._families.gaussian.prior import GaussianPrior
-from pymc_simplex._families.gaussian.screening import Screen, are_copies, distinct_rows, find_fences
 from pymc_simplex._families.gaussian.ties import hidden_scatter, rounding_step
 from pymc_simplex._tables.numbers import Table
-
-_log = logging.getLogger("pymc_simplex")
 
 _COVARIANCE_TYPES = ("full", "tied", "diag", "spherical")
 # The shapes of the precision's and of the rate's gamma laws, in one dimension.
@@ -24,7 +18,7 @@ SHAPES = {"adaptive": (2.5, 0.5), "malsiner-walli": (2.5, 0.5), "richardson-gree
 # A typical deviation is a tenth of the range. Richardson and Green's 10 / range^2 is this too.
 SHARPNESS = 100.0
 POOLING_PER_FEATURE = 3.0
-_IDLE_SPREAD = 0.01
+_IRRELEVANT_SPREAD = 0.01
 # Up to this many features, a component has too few parameters to gain from sharing them.
 FEW_FEATURES = 4
 
@@ -38,11 +32,8 @@ def scale_prior(table: Table, covariance_type: str, prior: str) -> GaussianPrior
     if prior not in SHAPES:
         raise ValueError(f"prior must be one of {list(SHAPES)}, got {prior!r}")
     refuse_flat_columns(table)
-    screen = None
     if prior == "adaptive":
         refuse_two_valued_columns(table)
-        if screen := _find_screen(table):
-            table = replace(table, values=screen.apply(table.values))
     values, size = table.values, table.values.shape[1]
     n_rows = int((~np.isnan(values).all(axis=1)).sum())
     is_pooled = prior == "adaptive" and size > FEW_FEATURES
@@ -78,7 +69,6 @@ def scale_prior(table: Table, covariance_type: str, prior: str) -> GaussianPrior
         pooling,
         variances,
         log_probabilities,
-        screen,
     )
 
 
@@ -88,34 +78,18 @@ def mean_options(
     """Return the prior variances that a column's means may have, and their log probabilities.
 
     The means have this `spread`, in ranges, or hardly any, and the wider the table, the more of
-    its columns are expected to be idle. A component that could be like the others in every column
-    would cost next to nothing, so the `n_active` columns that look least normal are never idle.
+    its columns are expected to be irrelevant. A component that could be like the others in every
+    column would cost next to nothing, so the `n_active` that look least normal are always relevant.
     """
-    idle = (len(columns) + 1) / (len(columns) + 25)
-    log_probabilities = np.tile(np.log([1 - idle, idle]), (len(columns), 1))
+    irrelevant = (len(columns) + 1) / (len(columns) + 25)
+    log_probabilities = np.tile(np.log([1 - irrelevant, irrelevant]), (len(columns), 1))
     log_probabilities[_least_normal(columns)[:n_active]] = 0, -np.inf
-    return np.array([spread, _IDLE_SPREAD]) ** 2, log_probabilities
+    return np.array([spread, _IRRELEVANT_SPREAD]) ** 2, log_probabilities
 
 
 def extra_hyper_shape(size: int, n_rows: int) -> float:
     """Draw the typical covariance towards its diagonal, if the rows are few for the columns."""
     return 3 * size**2 / n_rows
-
-
-def _find_screen(table: Table) -> Screen | None:
-    fences = tuple(map(find_fences, table.values.T))
-    rows, inverse = distinct_rows(table.values)
-    counts = np.where(np.isnan(rows).all(axis=1), 1, np.bincount(inverse))
-    screen = Screen(fences, are_copies(rows, counts, np.ones(len(fences), bool)))
-    wild = np.argwhere(np.isnan(screen.without_wild_cells(table.values)) & ~np.isnan(table.values))
-    if len(wild):
-        _log.warning(
-            "Cells far from all others, such as %g in %s, are treated as missing (%d in all).",
-            *(table.values[tuple(wild[0])], table.describe(int(wild[0, 1])), len(wild)),
-        )
-    if screen.drops_copies:
-        _log.warning("%d rows are exact copies, and are no further evidence.", (counts - 1).sum())
-    return screen if len(wild) or screen.drops_copies else None
 
 
 def _least_normal(columns: list[np.ndarray]) -> np.ndarray:

@@ -8,10 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pymc_simplex._families.gaussian.screening import distinct_rows
+from pymc_simplex._families.cleaning import distinct_rows
 from pymc_simplex._families.table.columns import CATEGORICAL_TYPES, TYPES, Column, Columns
 from pymc_simplex._families.table.dummies import merge_dummies
-from pymc_simplex._families.table.numeric_columns import describe_count, describe_measurement
+from pymc_simplex._families.table.numeric_columns import (
+    describe_count,
+    describe_measurement,
+    with_ranks,
+)
 from pymc_simplex._families.table.redundancy import find_redundant
 from pymc_simplex._tables.columns import find_label
 from pymc_simplex._tables.frames import Frame
@@ -44,7 +48,7 @@ def describe_columns(frame: Frame, column_types: ColumnTypes) -> Columns:
     described = Columns(tuple(columns), frame.has_names, beyond_range)
     if len(described.of_type("ignored")) == n_columns:
         raise ValueError("every column is constant, missing or ignored, so nothing is left to fit")
-    if (size := len(described.of_type("measurement"))) > _MOST_MEASUREMENTS:
+    if (size := len(described.measured)) > _MOST_MEASUREMENTS:
         raise ValueError(
             f"the table has {size} measurements, and their correlations can be modelled for up to "
             f"{_MOST_MEASUREMENTS}; use their principal components, or SparseGaussianMixture with "
@@ -96,7 +100,10 @@ def _describe(label: Any, cells: pd.Series, type: str | None) -> Column:
             raise _refusal(
                 label, f"has {len(levels)} categories", f"group them into {most} or fewer"
             )
-        return Column(label, type, levels, decimal_mark=decimal_mark)
+        column = Column(label, type, levels, decimal_mark=decimal_mark)
+        if type == "ordered":
+            return with_ranks(column, column.find_levels(column.encode(known)))
+        return column
     numbers = Column(label, type).encode(known)
     described = (describe_count if type == "count" else describe_measurement)(label, numbers)
     return replace(described, decimal_mark=decimal_mark)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from pymc_simplex._families.cleaning import find_copies
 from pymc_simplex._tables.columns import match_columns
 from pymc_simplex._tables.frames import is_labelled, read_array
 from pymc_simplex._tables.text import find_among, is_gap, parse_numbers
@@ -32,11 +33,17 @@ class Column:
     type : str
         One of `TYPES`.
     levels : tuple
-        The values that have a probability of their own: every category, zero for a count, and any
-        value on which a measurement is heaped. Text is encoded as its position here, and a number
-        as itself.
+        The values that have a probability of their own: every category, or a numeric column's point
+        masses. Ordered levels stand for their ranks instead. Text is encoded as its position here,
+        and a number as itself.
     low, median, high : float
-        Of a measurement's other values, wild ones apart. A count above `high` is taken as missing.
+        Of the other numbers or the ranks, outliers apart.
+    step : float
+        What those are rounded to, or 0. Only release 0.2 gave no step to counts and ordered levels.
+        It modelled the levels as categories, and a count as zero, or one more than a negative
+        binomial, or missing if it was above `high`.
+    spread : float
+        The standard deviation with which a value is spread around itself, to undo its rounding.
     decimal_mark : str
         Of its numbers, where they come as text.
     reason : str
@@ -53,6 +60,8 @@ class Column:
     low: float = 0.0
     median: float = 0.0
     high: float = 0.0
+    step: float = 0.0
+    spread: float = 0.0
     decimal_mark: str = "."
     reason: str = ""
     group: str = ""
@@ -62,6 +71,11 @@ class Column:
     def name(self) -> Any:
         """What results call the column."""
         return self.group if self.dummies else self.label
+
+    @property
+    def is_measured(self) -> bool:
+        """Whether the column is a coordinate of the components' Student's t."""
+        return self.type == "measurement" or (self.step > 0 and self.type != "ignored")
 
     @property
     def has_text(self) -> bool:
@@ -76,8 +90,8 @@ class Column:
 
     @property
     def n_answers(self) -> int:
-        """The levels, and for a count or a heaped measurement one more answer for all the rest."""
-        if self.type == "ignored" or not self.levels:
+        """The levels, and for a column with point masses one more answer for all the rest."""
+        if self.type == "ignored" or not self.levels or (self.type == "ordered" and self.step):
             return 0
         return len(self.levels) + (self.type not in CATEGORICAL_TYPES)
 
@@ -141,11 +155,11 @@ class Column:
 
 
 class Parts(NamedTuple):
-    """Encoded rows as the three parts of the family see them."""
+    """Encoded rows as the parts of the family see them."""
 
     measurements: np.ndarray  # (rows, D), with each range mapped to [0, 1], and NaN for gaps
     answers: np.ndarray  # (rows, items), numbered through all items; a gap is the last number + 1
-    counts: np.ndarray  # (rows, C), each count less one; NaN for zeros and gaps, -1 if impossible
+    counts: np.ndarray  # of release 0.2, each less one; NaN for zeros and gaps, -1 if impossible
 
 
 @dataclass(frozen=True)
@@ -174,7 +188,7 @@ class Columns:
 
     @property
     def is_measured(self) -> np.ndarray:
-        return np.array([column.type == "measurement" for column in self.all])
+        return np.array([column.is_measured for column in self.all])
 
     @property
     def coordinates(self) -> dict[str, list[str]]:
@@ -184,17 +198,34 @@ class Columns:
             for column in self.items.values()
             for level in (*column.levels, "other")[: column.n_answers]
         ]
-        measured, counted = ([str(c.label) for c in self.of_type(t).values()] for t in TYPES[:2])
-        axes = {"measurement": measured, "answer": answers, "count_column": counted}
+        measured = [str(column.label) for column in self.measured.values()]
+        axes = {"measurement": measured, "answer": answers}
         return {dim: labels for dim, labels in axes.items() if labels}
 
-    def has_measurement(self, encoded: np.ndarray) -> np.ndarray:
-        """Tell which rows are more than a pattern of answers and counts."""
-        return ~np.isnan(self.split(encoded).measurements).all(axis=1)
+    def find_copies(self, encoded: np.ndarray) -> np.ndarray:
+        """Tell which rows copy an earlier one. Answers and point masses may recur by chance."""
+        measurements, answers, _ = self.split(encoded)
+        cells = np.hstack([measurements, answers])
+        return find_copies(cells, np.arange(cells.shape[1]) < len(self.measured))
 
     def of_type(self, type: str) -> dict[int, Column]:
         """Return the columns of one type, by position."""
         return {j: column for j, column in enumerate(self.all) if column.type == type}
+
+    @cached_property
+    def measured(self) -> dict[int, Column]:
+        """The measurements, the counts and the ordered columns, by position."""
+        return {j: column for j, column in enumerate(self.all) if column.is_measured}
+
+    @cached_property
+    def steps(self) -> np.ndarray:
+        """What each of those is rounded to, as a share of its range."""
+        return np.array([column.step for column in self.measured.values()]) / self.ranges[1]
+
+    @cached_property
+    def spreads(self) -> np.ndarray:
+        """How far the values of each are spread, as a share of its range."""
+        return np.array([column.spread for column in self.measured.values()]) / self.ranges[1]
 
     @cached_property
     def items(self) -> dict[int, Column]:
@@ -214,7 +245,7 @@ class Columns:
     @cached_property
     def ranges(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each measurement's lowest value, its range, and its median as a share of that."""
-        constants = [(c.low, c.median, c.high) for c in self.of_type("measurement").values()]
+        constants = [(c.low, c.median, c.high) for c in self.measured.values()]
         low, median, high = np.reshape(constants, (-1, 3)).T
         return low, high - low, (median - low) / (high - low)
 
@@ -274,22 +305,24 @@ class Columns:
         """Divide encoded rows among the parts of the family."""
         if encoded.shape[1] != len(self.all):
             raise ValueError(f"rows must have {len(self.all)} columns, got {encoded.shape[1]}")
-        rest, answers = (
-            np.array(encoded, float),
-            np.empty((len(encoded), len(self.items)), "uint32"),
-        )
+        rest = np.array(encoded, float, order="F")
+        answers = np.empty((len(encoded), len(self.items)), "uint32", order="F")
+        counted = [j for j, column in self.of_type("count").items() if not column.is_measured]
+        for j in counted:
+            rest[rest[:, j] > self.all[j].high, j] = np.nan
         for item, (j, column) in enumerate(self.items.items()):
-            if column.type == "count":
-                rest[rest[:, j] > column.high, j] = np.nan
             found = column.find_levels(rest[:, j])
-            rest[found >= 0, j] = np.nan
             if column.type not in CATEGORICAL_TYPES:
+                rest[found >= 0, j] = np.nan
                 found[~np.isnan(rest[:, j])] = len(column.levels)
             answers[:, item] = np.where(found >= 0, self.starts[item] + found, self.starts[-1])
+        for j, column in self.of_type("ordered").items():
+            ranks = column.find_levels(rest[:, j])
+            rest[:, j] = np.where(ranks >= 0, ranks, np.nan)
         low, span, _ = self.ranges
         with np.errstate(over="ignore"):
-            shares = (rest[:, list(self.of_type("measurement"))] - low) / span
-        counts = rest[:, list(self.of_type("count"))] - 1
+            shares = (rest[:, list(self.measured)] - low) / span
+        counts = rest[:, counted] - 1
         counts[(counts < 0) | (counts > np.floor(counts))] = -1
         return Parts(shares.clip(-_FARTHEST, _FARTHEST), answers, counts)
 

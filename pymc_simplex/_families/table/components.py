@@ -15,7 +15,7 @@ from pymc_simplex._families.table.distribution import TableRV, table_distributio
 from pymc_simplex._families.table.prior import TablePrior
 from pymc_simplex._families.table.scaling import scale_prior
 from pymc_simplex._families.table.variables import add_table_variables
-from pymc_simplex._families.variables import Dimensions
+from pymc_simplex._families.variables import Dimensions, warn_of_copies
 from pymc_simplex._mixture.random_variable import SparseMixtureRV
 from pymc_simplex._sampler.choice import register_compiled_step
 from pymc_simplex._tables.frames import read_frame
@@ -26,18 +26,18 @@ _log = logging.getLogger("pymc_simplex")
 class TableComponents:
     """Add K components for a table of mixed columns, and return them as a mixture's `comp_dists`.
 
-    Within a component, the measurements follow one multivariate Student's t, on scales that may
-    bend from linear to logarithmic, and a few rows may be stray. Each category column has its own
-    probabilities, and each count is zero with some probability and otherwise one more than a
-    negative binomial. Missing cells are marginalised. In a `SparseMixture` with `SparseWeights`,
+    Within a component, the measurements, the counts and the ranks of ordered levels follow one
+    multivariate Student's t, on scales that run from linear to logarithmic. They may be rounded,
+    and a few rows may be stray. Each category column has its own probabilities. Missing cells are
+    marginalised. In a `SparseMixture` with `SparseWeights`,
     `pm.sample` uses `TableSplitMerge`, and the summaries join overlapping components into clusters.
 
     Parameters
     ----------
     name : str
-        The prefix of the new variables. Measurements add `_mean`, `_covariance`, `_rate`,
-        `_pooling`, `_sharpness`, `_bend`, `_dof` and `_stray`. Categories add `_probability`, and
-        counts add `_count_mean` and `_dispersion` as well.
+        The prefix of the new variables. Numeric columns add `_mean`, `_covariance`, `_rate`,
+        `_pooling`, `_sharpness`, `_bend`, `_dof` and `_stray`. Categories and point masses add
+        `_probability`.
     frame : DataFrame or array_like
         Sets the columns' types and the prior's scale. Pass it as `observed` too.
     shape : int, optional
@@ -78,7 +78,9 @@ class TableComponents:
         """Add the variables, and build the components from them."""
         table = read_frame(frame)
         columns = describe_columns(table, column_types)
-        prior = scale_prior(columns, columns.encode(table))
+        encoded = columns.encode(table)
+        warn_of_copies(columns.find_copies(encoded))
+        prior = scale_prior(columns, encoded)
         _log.info("Column types: %s", columns.types)
         axes = Dimensions(name, shape, dims, prior.n_columns)
         variables = add_table_variables(name, prior, axes)

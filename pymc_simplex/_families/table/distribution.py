@@ -16,12 +16,11 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.utils import normalize_size_param
 
 from pymc_simplex._compile.blocks import aligned_zeros
-from pymc_simplex._families.copies import is_copy
 from pymc_simplex._families.table.columns import Columns
-from pymc_simplex._families.table.formulas import Variables, draw_rows, log_densities, split_cells
+from pymc_simplex._families.table.formulas import Variables, draw_rows, log_densities
 from pymc_simplex._families.table.likelihood import RowDensities, stack_parameters
 from pymc_simplex._families.table.prior import TablePrior
-from pymc_simplex._mixture.hooks import counted_rows, encode_rows, marginalises_gaps
+from pymc_simplex._mixture.hooks import encode_rows, marginalises_gaps
 from pymc_simplex._ops.kernel_op import KernelOp
 from pymc_simplex._sampler.engine.state import padded_length
 
@@ -138,13 +137,3 @@ def _encode(op: TableRV, data: Any) -> np.ndarray:
 @marginalises_gaps.register(TableRV)
 def _takes_gaps(op: TableRV) -> bool:
     return True
-
-
-@counted_rows.register(TableRV)
-def _without_copies(op: TableRV, value: TensorVariable) -> TensorVariable:
-    if not op.prior.drops_copies or value.ndim != 2:
-        return value
-    measured = split_cells(op.prior.columns, value)[1][
-        :, list(op.prior.columns.of_type("measurement"))
-    ]
-    return pt.where((is_copy(value) & ~pt.isnan(measured).all(axis=1))[:, None], np.nan, value)

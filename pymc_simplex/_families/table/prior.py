@@ -4,47 +4,48 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-import pandas as pd
-from scipy.special import betaln, gammaln
+from scipy.spatial import KDTree
+from scipy.special import gammaln
 
+from pymc_simplex._families.gaussian.kernels.rows import in_order_of_gaps
 from pymc_simplex._families.gaussian.prior import GaussianPrior, draw_options
-from pymc_simplex._families.table.bend_walk import BendWalk
 from pymc_simplex._families.table.columns import Columns
-from pymc_simplex._families.table.kernels.categories import LEAST_ALPHA
-from pymc_simplex._families.table.kernels.product import Table, sweep_table
-from pymc_simplex._families.table.likelihood import new_categories, new_counts, new_measurements
-from pymc_simplex._families.table.scales import bend
+from pymc_simplex._families.table.kernels.categories import LEAST_ALPHA, Categories, Concentrations
+from pymc_simplex._families.table.kernels.product import Product, sweep_table
+from pymc_simplex._families.table.likelihood import new_measurements
+from pymc_simplex._families.table.scales import warp
+from pymc_simplex._families.table.warp_walk import WarpWalk
 from pymc_simplex._sampler.engine.chain import Arrays
 from pymc_simplex._sampler.engine.family import SPARE_SLOTS
 from pymc_simplex._sampler.engine.k_means import half_whitened, k_means
 from pymc_simplex._sampler.engine.sweep import Schedule
 
 _MOST_ANSWERS_FOR_K_MEANS = 2000
+# A new group starts from this many stray rows, and grows only if the rows near them are dense too.
+_SEED_ROWS, _MOST_SEEDS, _MOST_CANDIDATES = 5, 6, 2000
+_FEW_MEASUREMENTS = 10  # With more, the matrices make every move slow, and so moves are fewer.
 
 
 @dataclass(frozen=True, eq=False)
 class TablePrior:
-    """The constants of the prior. The files in `kernels/` state its three parts."""
+    """The constants of the prior. The files in `kernels/` state its two parts."""
 
     columns: Columns
-    gaussian: GaussianPrior  # of the bent measurements, in the data's units
-    bend_limits: np.ndarray  # (2, D)
-    bend_walk: BendWalk
+    gaussian: GaussianPrior  # of the warped measurements, in the data's units
+    warp_limits: np.ndarray  # (2, D)
+    warp_walk: WarpWalk
     frequencies: np.ndarray  # of each answer
-    count_averages: np.ndarray
     concentrations: np.ndarray
     log_concentration_probabilities: np.ndarray
-    drops_copies: bool
 
     kernel: ClassVar[Any] = sweep_table
-    per_component: ClassVar = ("mean", "whitener", "covariance", "probability", "count_mean")
+    per_component: ClassVar = ("mean", "whitener", "covariance", "probability")
 
     @property
     def variable_names(self) -> tuple[str, ...]:
         return (
             *(*self.gaussian.variable_names, "bend", "dof", "stray") * (self.n_measurements > 0),
             *("probability",) * (len(self.frequencies) > 0),
-            *("count_mean", "dispersion") * (len(self.count_averages) > 0),
         )
 
     @property
@@ -56,66 +57,78 @@ class TablePrior:
         return len(self.gaussian.scale)
 
     def schedule(self, n_rows: int) -> Schedule:
-        return Schedule(
-            min(20, max(1, round(100 / n_rows**0.5 / max(1, self.n_measurements / 10)))),
-            2,
-            4 if n_rows < 5000 else 2,
-        )
+        width = max(1, self.n_measurements / _FEW_MEASUREMENTS)
+        sweeps = min(20, max(1, round(100 / n_rows**0.5 / width)))
+        return Schedule(sweeps, 2, 4 if n_rows < 5000 and width < 3 else 2)
 
     def arrange(self, data: np.ndarray) -> np.ndarray:
-        shares, _, counts = self.columns.split(data)
-        for column, cells in zip(self.columns.of_type("count").values(), counts.T, strict=True):
-            if (cells < 0).any():
-                raise ValueError(f"column {column.label!r} has a negative or fractional count")
-        gaps, is_kept = np.isnan(shares), ~np.isnan(data).all(axis=1)
-        if self.drops_copies:
-            is_kept &= ~pd.DataFrame(data).duplicated().to_numpy() | gaps.all(axis=1)
-        return data[np.lexsort([*gaps.T, ~is_kept])[: np.count_nonzero(is_kept)]]
+        data = data[~np.isnan(data).all(axis=1)]
+        return data[in_order_of_gaps(np.isnan(self.columns.split(data).measurements))]
 
-    def start(self, rng: np.random.Generator, family: Table, data: np.ndarray, most: int) -> Any:
-        shares, answers, counts = self.columns.split(data)
-        medians, bends = self.columns.ranges[2], self.bend_walk.start
-        bent = np.nan_to_num(bend(shares.clip(0, 1), bends)[0] - bend(medians, bends)[0])
+    def start(self, rng: np.random.Generator, family: Product, data: np.ndarray, most: int) -> Any:
+        shares, answers, _ = self.columns.split(data)
+        medians, warps = self.columns.ranges[2], self.warp_walk.start
+        warped = np.nan_to_num(warp(shares.clip(0, 1), warps)[0] - warp(medians, warps)[0])
         common = np.argsort(-self.frequencies)[:_MOST_ANSWERS_FOR_K_MEANS]
         indicators = np.zeros((len(data), len(self.frequencies) + 1), "f")
         np.put_along_axis(indicators, answers, 1, axis=1)
         # A measurement's range is about six deviations, and an indicator's only two.
-        logs = np.log1p(counts) - np.log1p(self.count_averages)
-        points = np.nan_to_num(
-            np.hstack([half_whitened(bent), indicators[:, common] / 6, logs / 6])
-        )
+        points = np.nan_to_num(np.hstack([half_whitened(warped), indicators[:, common] / 6]))
         labels = k_means(rng, points, self.gaussian.limit_start(len(data), most))
-        self.gaussian.start_rate(family.gaussians, bent, labels)
+        self.gaussian.start_rate(family.gaussians, warped, labels)
         return labels
 
-    def new_family(self, data: np.ndarray, cap: int) -> Table:
-        (shares, answers, counts), (low, span, _) = self.columns.split(data), self.columns.ranges
-        gaussians = self.gaussian.new_family(low + span * shares, cap)
+    def regroup(
+        self, rng: np.random.Generator, family: Product, labels: np.ndarray, most: int
+    ) -> int:
+        """Start components where stray rows are densest, which no move would propose."""
+        rows, mean_prior = family.gaussians.rows, family.gaussians.mean_prior
+        is_inside = (abs(family.scales.unwarped - 0.5) < 0.501) | (rows.observed == 0)
+        is_stray = (rows.weights == 0) & is_inside.all(axis=0) & (rows.n_observed > 0)
+        strays = rng.permutation(np.flatnonzero(is_stray[: rows.size]))[:_MOST_CANDIDATES]
+        added, first = 0, labels.max() + 1
+        while added < min(most, _MOST_SEEDS) and len(strays) >= _SEED_ROWS:
+            points = (rows.columns[:, strays] * rows.observed[:, strays]).T
+            distances, neighbours = KDTree(points).query(points, _SEED_ROWS)
+            densest = distances[:, -1].argmin()
+            seed = strays[neighbours[densest]]
+            labels[seed], rows.weights[seed], added = first + added, 1.0, added + 1
+            reach = np.linalg.norm(points - points[densest], axis=1)
+            strays = strays[reach > 4 * distances[densest, -1]]
+            mean_prior.variances[:] = mean_prior.options[0]  # Any column may set the seed apart.
+        return added
+
+    def new_family(self, data: np.ndarray, cap: int) -> Product:
+        (shares, answers, _), (low, span, _) = self.columns.split(data), self.columns.ranges
+        gaussians = self.gaussian.new_family(low + span * shares, cap, self.columns.steps.any())
         is_plain = ~(abs(shares - 0.5) > 0.501).any(axis=1)
         gaussians.rows.weights[: len(data)] = is_plain & (len(span) > 0)
         scales, tails = new_measurements(self.columns, shares, gaussians.rows)
-        scales.bends[:], scales.directions[:] = self.bend_walk
-        scales.limits[:] = self.bend_limits
+        scales = scales._replace(move_rate=_FEW_MEASUREMENTS / max(len(span), _FEW_MEASUREMENTS))
+        scales.warps[:], scales.directions[:] = self.warp_walk
+        scales.limits[:] = self.warp_limits
         tails.dof[:], tails.stray[:] = 20.0, 0.01
-        sizes = cap + SPARE_SLOTS, len(self.concentrations)
-        items, counted = new_categories(self.columns, answers, *sizes), new_counts(counts, *sizes)
-        items.frequencies[:], counted.averages[:] = self.frequencies, self.count_averages
-        for part in items, counted:
-            part.concentrations.chosen[:] = 1
-            part.concentrations.options[:] = self.concentrations
-            part.concentrations.log_probabilities[:] = self.log_concentration_probabilities
-        return Table(gaussians, scales, tails, items, counted, len(span) > 0)
+        concentrations = Concentrations(
+            np.ones(answers.shape[1], "int64"),
+            self.concentrations,
+            self.log_concentration_probabilities,
+        )
+        categories = Categories(
+            np.array(answers.T, order="C"),
+            self.columns.starts,
+            self.frequencies,
+            concentrations,
+            *np.zeros((3, cap + SPARE_SLOTS, len(self.frequencies) + 1)),
+        )
+        return Product(gaussians, scales, tails, categories, len(span) > 0)
 
-    def arrays(self, family: Table, cap: int) -> Arrays:
+    def arrays(self, family: Product, cap: int) -> Arrays:
         return self.gaussian.arrays(family.gaussians, cap) | {
-            "bend": family.scales.bends,
+            "bend": family.scales.warps,
             "dof": family.tails.dof,
             "stray": family.tails.stray,
             "probability": family.categories.log_probabilities[:cap, :-1],
             "item_concentration": family.categories.concentrations.chosen,
-            "count_mean": family.counts.means[:cap],
-            "dispersion": family.counts.dispersions,
-            "count_concentration": family.counts.concentrations.chosen,
         }
 
     def to_variables(self, arrays: Arrays) -> Arrays:
@@ -125,8 +138,6 @@ class TablePrior:
             variables |= {name: arrays[name][..., 0] for name in ("dof", "stray")}
         if len(self.frequencies):
             variables["probability"] = np.exp(arrays["probability"])
-        if len(self.count_averages):
-            variables |= {name: arrays[name] for name in ("count_mean", "dispersion")}
         return variables
 
     def from_variables(self, variables: Arrays, rng: np.random.Generator) -> Arrays:
@@ -137,11 +148,6 @@ class TablePrior:
             arrays["probability"] = np.log(variables["probability"])
             log_weights = self.log_item_priors(arrays["probability"], np)
             arrays["item_concentration"] = draw_options(rng, log_weights)
-        if "count_mean" in arrays:
-            log_weights = self.log_count_priors(
-                arrays["count_mean"], arrays["dispersion"], np, betaln
-            )
-            arrays["count_concentration"] = draw_options(rng, log_weights)
         return arrays
 
     @property
@@ -156,15 +162,3 @@ class TablePrior:
         powers = xp.dot((alphas - 1) * log_probabilities.sum(axis=0), members)
         log_densities = powers + log_probabilities.shape[0] * log_normalisers
         return log_densities.T + self.log_concentration_probabilities
-
-    def count_shapes(self, dispersions: Any) -> tuple[Any, Any]:
-        """Return the shapes of the two gamma variables, each as (columns, concentrations)."""
-        odds = (self.count_averages / dispersions)[:, None]
-        return (1 + odds) * self.concentrations, (1 + 1 / odds) * self.concentrations
-
-    def log_count_priors(self, means: Any, dispersions: Any, xp: Any, log_beta: Any) -> Any:
-        """Return the joint log density of each count's means and each concentration."""
-        (a, b), odds = self.count_shapes(dispersions), (means / dispersions)[..., None]
-        log_densities = a * xp.log(odds) - (a + b) * xp.log1p(odds) - log_beta(a, b)
-        log_densities -= xp.log(means)[..., None]
-        return log_densities.sum(axis=0) + self.log_concentration_probabilities

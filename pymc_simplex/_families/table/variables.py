@@ -5,18 +5,16 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.dist_math import betaln
 from pytensor.tensor import TensorVariable
 
 from pymc_simplex._families.gaussian.variables import add_gaussian_variables
 from pymc_simplex._families.table.columns import Columns
 from pymc_simplex._families.table.formulas import Variables
-from pymc_simplex._families.table.kernels.counts import DISPERSION_PRIOR
 from pymc_simplex._families.table.kernels.measurements import (
-    BEND_SPREAD,
     DOF_PRIOR,
     MOST_STRAY,
     STRAY_SHAPE,
+    WARP_SPREAD,
 )
 from pymc_simplex._families.table.prior import TablePrior
 from pymc_simplex._families.variables import ArrayTransform, Dimensions, mixed_by_column
@@ -38,22 +36,6 @@ class Between(ArrayTransform):
 
     def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
         return np.log(self.high - self.low) - pt.softplus(value) - pt.softplus(-value)
-
-
-class Logs(ArrayTransform):
-    """The logarithms of a matrix that has one joint density."""
-
-    name = "log"
-    ndim_supp = 2
-
-    def pack(self, value: Any, xp: Any = np) -> Any:
-        return xp.log(value)
-
-    def unpack(self, coordinates: Any, xp: Any = np) -> Any:
-        return xp.exp(coordinates)
-
-    def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
-        return value.sum()
 
 
 class LogRatios(ArrayTransform):
@@ -92,7 +74,7 @@ def add_table_variables(name: str, prior: TablePrior, axes: Dimensions) -> Varia
         variables["mean"], variables["covariance"] = add_gaussian_variables(
             name, prior.gaussian, axes, [dim]
         )
-        variables["bend"] = _bend(f"{name}_bend", *prior.bend_limits, **axes(dim))
+        variables["bend"] = _warp(f"{name}_bend", *prior.warp_limits, **axes(dim))
         variables["dof"] = pm.Gamma(f"{name}_dof", *DOF_PRIOR)
         variables["stray"] = pm.CustomDist(
             f"{name}_stray",
@@ -105,15 +87,10 @@ def add_table_variables(name: str, prior: TablePrior, axes: Dimensions) -> Varia
         variables["probability"] = _probability(
             f"{name}_probability", prior, **axes(axes.component, dim)
         )
-    if "count_column" in coordinates:
-        dim = axes.add(f"{prefix}_count_column", coordinates["count_column"])
-        dispersion = pm.LogNormal(f"{name}_dispersion", *DISPERSION_PRIOR, **axes(dim))
-        means = _count_mean(f"{name}_count_mean", prior, dispersion, **axes(axes.component, dim))
-        variables |= {"count_mean": means, "dispersion": dispersion}
     return variables
 
 
-def _bend(name: str, low: np.ndarray, high: np.ndarray, **axes: Any) -> TensorVariable:
+def _warp(name: str, low: np.ndarray, high: np.ndarray, **axes: Any) -> TensorVariable:
     """Add a `TruncatedNormal` that is drawn by its quantiles, since Numba can't draw PyMC's."""
 
     def dist(spread: TensorVariable, size: Any) -> TensorVariable:
@@ -126,7 +103,7 @@ def _bend(name: str, low: np.ndarray, high: np.ndarray, **axes: Any) -> TensorVa
 
     functions = {"dist": dist, "logp": logp, "support_point": lambda rv, *_: pt.zeros_like(rv)}
     transform = Between(low, high)
-    return pm.CustomDist(name, BEND_SPREAD, default_transform=transform, **functions, **axes)
+    return pm.CustomDist(name, WARP_SPREAD, default_transform=transform, **functions, **axes)
 
 
 def _stray_share(shape: TensorVariable, size: Any) -> TensorVariable:
@@ -150,25 +127,5 @@ def _probability(name: str, prior: TablePrior, **axes: Any) -> TensorVariable:
         np.tile(prior.log_concentration_probabilities, (len(transform.lasts), 1)),
         prior.frequencies,
         default_transform=transform,
-        **axes,
-    )
-
-
-def _count_mean(name: str, prior: TablePrior, dispersion: Any, **axes: Any) -> TensorVariable:
-    columns = np.arange(len(prior.count_averages))
-
-    def draw(options: TensorVariable, r: TensorVariable) -> TensorVariable:
-        shapes = (shape[columns, options] for shape in prior.count_shapes(r))
-        above, below = (pm.Gamma.dist(shape, 1, shape=axes["shape"]) for shape in shapes)
-        return r * above / below
-
-    return mixed_by_column(
-        name,
-        dispersion,
-        lambda value, r: prior.log_count_priors(value, r, pt, betaln),
-        draw,
-        np.tile(prior.log_concentration_probabilities, (len(columns), 1)),
-        prior.count_averages,
-        default_transform=Logs(),
         **axes,
     )

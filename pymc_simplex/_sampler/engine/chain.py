@@ -42,13 +42,16 @@ class Prior(Protocol):
         """Choose the work of one draw."""
 
     def arrange(self, data: np.ndarray) -> np.ndarray:
-        """Keep the rows that say something, in the order that is quickest for the family."""
+        """Keep the rows that have any cell, in the order that is quickest for the family."""
 
     def new_family(self, data: np.ndarray, cap: int) -> Any:
         """Allocate the family for arranged rows."""
 
     def start(self, rng: np.random.Generator, family: Any, data: np.ndarray, most: int) -> Any:
         """Label the rows with at most `most` clusters, and fit the shared parameters to those."""
+
+    def regroup(self, rng: np.random.Generator, family: Any, labels: np.ndarray, most: int) -> int:
+        """Give up to `most` new labels to rows that no component fits, and return how many."""
 
     def arrays(self, family: Any, cap: int) -> Arrays:
         """Return views of the arrays that hold all of the family's parameters."""
@@ -64,12 +67,19 @@ class Chain:
     """The state of a mixture of at most `cap` components.
 
     `weights` and `arrays` list the `count` components that are on first, and may be overwritten
-    between calls of `advance`. `between_calls` may stop a long run by raising.
+    between calls of `advance`. `between_calls` may stop a long run by raising. The components that
+    are off are draws from the prior, as a model needs, or without `draws_unused` old values.
     """
 
     def __init__(
-        self, prior: Prior, data: np.ndarray, cap: int, between_calls: Callable[[], Any] = tuple
+        self,
+        prior: Prior,
+        data: np.ndarray,
+        cap: int,
+        between_calls: Callable[[], Any] = tuple,
+        draws_unused: bool = True,
     ) -> None:
+        self._draws_unused = draws_unused
         self.prior, self.data, self._between_calls = prior, prior.arrange(data), between_calls
         self.family, self.state = prior.new_family(self.data, cap), new_state(len(self.data), cap)
         self.weights, self.arrays = self.state.weights, prior.arrays(self.family, cap)
@@ -77,7 +87,7 @@ class Chain:
         self._log_count_prior = np.full(cap, np.nan)
         self.set_count_prior(np.zeros(cap))
         # Numba would take longer to work out these types in each call than a small sweep takes.
-        arguments = self._arguments(np.random.default_rng(), Schedule(0, 0, 0), False)
+        arguments = self._arguments(np.random.default_rng(), Schedule(0, 0, 0), False, False)
         self._run = prior.kernel.compile(tuple(map(numba.typeof, arguments)))
 
     def set_count_prior(self, log_prior: np.ndarray) -> None:
@@ -98,15 +108,22 @@ class Chain:
             self.count = int(rng.choice(possible[len(possible) // 3 :])) + 1
             labels = self.prior.start(rng, self.family, self.data, min(self.count, n_rows))
             self.state.partition.labels[:n_rows] = labels
-            self.count, self.filled = self._run(*self._arguments(rng, Schedule(1, 0, 0), True))
+            self._start_from_labels(rng)
             return
         sample = rng.choice(self.data, n_rows // 4, replace=False)
-        pilot = Chain(self.prior, sample, len(self.weights), self._between_calls)
+        pilot = Chain(self.prior, sample, len(self.weights), self._between_calls, False)
         pilot.set_count_prior(self._log_count_prior)
         pilot.disperse(rng)
         sweeps = _PILOT_SWEEPS if len(sample) < 4 * _SMALLEST_PILOT else _PILOT_SWEEPS // 3
         pilot.advance(rng, self.prior.schedule(len(sample))._replace(sweeps=sweeps))
         self.move_to(pilot)
+        # A small group may have been too small in that quarter to get a component.
+        self.advance(rng, Schedule(1, 0, 0))
+        is_possible = np.append(self._log_count_prior[self.filled :] > -np.inf, False)
+        labels, room = self.state.partition.labels[:n_rows], int(is_possible.argmin())
+        if added := self.prior.regroup(rng, self.family, labels, room):
+            self.count = self.filled + added
+            self._start_from_labels(rng)
 
     def move_to(self, other: "Chain") -> None:
         """Take the weights and the parameters of a chain with the same prior."""
@@ -126,9 +143,15 @@ class Chain:
         for done in range(0, schedule.sweeps, most):
             self._between_calls()
             part = Schedule(min(most, schedule.sweeps - done), schedule.births, schedule.splits)
+            draws_unused = self._draws_unused and done + most >= schedule.sweeps
             with defer_interrupts():
-                self.count, self.filled = self._run(*self._arguments(rng, part, False))
+                self.count, self.filled = self._run(
+                    *self._arguments(rng, part, False, draws_unused)
+                )
         return self.state.tally
 
-    def _arguments(self, rng: np.random.Generator, schedule: Schedule, is_start: bool) -> tuple:
-        return rng, self.family, self.count_prior, self.state, self.count, schedule, is_start
+    def _start_from_labels(self, rng: np.random.Generator) -> None:
+        self.count, self.filled = self._run(*self._arguments(rng, Schedule(1, 0, 0), True, True))
+
+    def _arguments(self, rng: np.random.Generator, schedule: Schedule, *flags: bool) -> tuple:
+        return rng, self.family, self.count_prior, self.state, self.count, schedule, *flags

@@ -1,12 +1,12 @@
 """Splits and merges of the clusters of rows, with the count and the weights summed out.
 
-A split takes one of t clusters, of n rows, and deals them to halves of l and r rows. It is accepted
-with probability min(1, R), and the merge that undoes it with min(1, 1 / R), where
+A split divides one of t clusters, of n rows, into halves of l and r rows. It is accepted with
+probability min(1, R), and the merge that undoes it with min(1, 1 / R), where
 
     R = V(t + 1) / V(t) * l! r! / n!            the prior of the partition (see count.py)
       * n (n - 1) / ((t + 1) l r)               the choice of clusters and of the rows that start
       * m(LEFT) m(RIGHT) / m(WHOLE)             m = prior * likelihood / proposal of the parameters
-      / P(deal).
+      / P(allocation).
 
 A family gives log m in two parts: the evidence, which needs no parameters, and a correction that
 is never positive. So a move often ends before any are proposed, and a merge before any row is read.
@@ -18,11 +18,11 @@ from numpy.random import Generator
 
 from pymc_simplex._compile.jit import nonallocating
 from pymc_simplex._compile.linalg import Array
-from pymc_simplex._sampler.engine.dealing import deal_rows
+from pymc_simplex._sampler.engine.allocation import allocate_rows
 from pymc_simplex._sampler.engine.family import LEFT, RIGHT, WHOLE, Family, plain_int
 from pymc_simplex._sampler.engine.labels import move_rows
 from pymc_simplex._sampler.engine.metropolis import log_uniform, pick
-from pymc_simplex._sampler.engine.state import ACCEPTED, MERGE, SPLIT, TRIED, Deal, Partition
+from pymc_simplex._sampler.engine.state import ACCEPTED, MERGE, SPLIT, TRIED, Allocation, Partition
 
 
 @nonallocating
@@ -55,7 +55,7 @@ def split_or_merge(
     family: Family,
     log_split_odds: Array,
     partition: Partition,
-    deal: Deal,
+    allocation: Allocation,
     filled: int,
     tally: Array,
 ) -> int:
@@ -72,7 +72,7 @@ def split_or_merge(
     _copy_slot(family, sizes, first, whole)
 
     if is_split:
-        log_ratio = -deal_rows(rng, family, partition, deal, first, second, -math.inf)
+        log_ratio = -allocate_rows(rng, family, partition, allocation, first, second, -math.inf)
         log_ratio += _log_partition_ratio(log_split_odds, t, sizes)
         log_ratio += family.log_evidence(left) + family.log_evidence(right)
         log_ratio -= family.log_evidence(whole) + family.log_correction(whole)
@@ -83,7 +83,9 @@ def split_or_merge(
         if not log_ratio + family.log_correction(left) + family.log_correction(right) > level:
             return filled
         for place in range(int(sizes[whole])):
-            partition.labels[deal.members[place]] = filled if deal.sides[place] else first
+            partition.labels[allocation.members[place]] = (
+                filled if allocation.sides[place] else first
+            )
         _copy_slot(family, sizes, right, filled)
     else:
         _copy_slot(family, sizes, first, left)
@@ -97,7 +99,7 @@ def split_or_merge(
             return filled
         family.propose(rng, whole)
         lowest = level - log_ratio - family.log_correction(whole)
-        if not deal_rows(rng, family, partition, deal, first, second, lowest) > lowest:
+        if not allocate_rows(rng, family, partition, allocation, first, second, lowest) > lowest:
             return filled
         move_rows(partition, second, first)
 

@@ -32,8 +32,8 @@ class Densities(NamedTuple):
     proposed_weights: Array
 
 
-class Deal(NamedTuple):
-    """The rows of a split or merge in the order that they are dealt, and the side of each."""
+class Allocation(NamedTuple):
+    """The rows of a split or merge in the order that they are allocated, and the side of each."""
 
     members: Indices
     sides: Indices  # 0 for LEFT and 1 for RIGHT
@@ -47,7 +47,7 @@ class State(NamedTuple):
     weights: Array
     partition: Partition
     densities: Densities
-    deal: Deal
+    allocation: Allocation
     tally: Array  # [move, TRIED or ACCEPTED]
 
 
@@ -65,6 +65,6 @@ def new_state(n_rows: int, cap: int) -> State:
         np.zeros(cap),
         Partition(n_rows, aligned_zeros(padded), np.zeros(cap + SPARE_SLOTS)),
         Densities(n_rows, table, log_scales, scales, mixture, np.zeros(cap)),
-        Deal(members, sides, batch, aligned_zeros(2, WIDTH)),
+        Allocation(members, sides, batch, aligned_zeros(2, WIDTH)),
         np.zeros((4, 2)),
     )

@@ -29,13 +29,14 @@ def run_sweeps(
     count: int,
     schedule: Schedule,
     starts_from_labels: bool,
+    draws_unused: bool,
 ) -> tuple[int, int]:
     """Update the state in place, and return how many components are on and how many hold rows.
 
-    A family compiles this for itself with `kernel_for`. Afterwards, the components that are off
-    are draws from the prior.
+    A family compiles this for itself with `kernel_for`. With `draws_unused`, the components that
+    are off end as draws from the prior.
     """
-    weights, partition, densities, deal, tally = state
+    weights, partition, densities, allocation, tally = state
     labels, filled = partition.labels, count
     family.prepare()
     for sweep in range(schedule.sweeps):
@@ -67,11 +68,12 @@ def run_sweeps(
         else:
             odds = prior.log_split_odds
             for _ in range(schedule.splits):
-                filled = split_or_merge(rng, family, odds, partition, deal, filled, tally)
+                filled = split_or_merge(rng, family, odds, partition, allocation, filled, tally)
         family.update(rng, labels, filled)
 
         count = draw_count(rng, prior, filled)
-        for k in range(filled, count if sweep < schedule.sweeps - 1 else len(weights)):
+        is_last = sweep == schedule.sweeps - 1
+        for k in range(filled, len(weights) if draws_unused and is_last else count):
             family.draw_from_prior(rng, k)
         draw_weights(rng, partition.sizes, filled, count, weights)
     return count, filled

@@ -32,9 +32,9 @@ def fixed_prior(features, covariance_type, floor, sharpness=1.0):
 
 
 def adaptive_prior(features, covariance_type, mean_variance=0.02):
-    """A prior that learns what the default learns in many features. One column is never idle."""
+    """A prior that learns what the default does in many features. One column is always relevant."""
     prior = fixed_prior(features, covariance_type, 0, sharpness=100.0)
-    idle = np.where(np.arange(features)[:, None] == 1, [0, -np.inf], np.log([0.6, 0.4]))
+    irrelevant = np.where(np.arange(features)[:, None] == 1, [0, -np.inf], np.log([0.6, 0.4]))
     return replace(
         prior,
         hyper_shape=prior.hyper_shape + 1,
@@ -42,7 +42,7 @@ def adaptive_prior(features, covariance_type, mean_variance=0.02):
         floors=np.outer([2e-3, 3e-4], np.ones(prior.floors.shape[1])),
         typical_pooling=2.0 * features * (covariance_type != "tied"),
         mean_variances=mean_variance * np.array([1, 0.02]),
-        log_variance_probabilities=idle,
+        log_variance_probabilities=irrelevant,
     )
 
 

@@ -38,7 +38,7 @@ AWKWARD = {
     "many whole numbers": ((2 * RNG.normal(size=10_000)).round(), 1),
     "two rounded clusters": (TWO.round(), 2),
     "a few duplicate rows": (BLOB[[*range(200), *[0] * 7]], 1),
-    "a heap in one dimension": (BLOB[[*range(200), *[0] * 7], 0], 1),
+    "a spike in one dimension": (BLOB[[*range(200), *[0] * 7], 0], 1),
     "zeros in one column": (BLOB * np.column_stack([np.arange(200) >= 40, np.ones(200)]), 1),
     "a coin toss as a column": (np.column_stack([TWO, RNG.integers(2, size=200)]), 2),
     "a column constant in each cluster": (np.column_stack([TWO, np.arange(200) % 2]), 2),
@@ -46,7 +46,7 @@ AWKWARD = {
     "no complete row": (np.where(np.arange(200)[:, None] // 100 == [0, 1], np.nan, BLOB), 1),
     "a third of the cells missing": (np.where(RNG.random((200, 2)) < 1 / 3, np.nan, TWO), 2),
     "far from the origin": (TWO + 1e9, 2),
-    "a wild outlier": (np.vstack([TWO, [1e6, 1e6]]), 3),
+    "a distant row": (np.vstack([TWO, [1e6, 1e6]]), 3),
 }
 
 
@@ -63,7 +63,6 @@ def test_the_default_prior_does_so_too_or_points_to_a_better_family(name):
         with pytest.raises(ValueError, match=r"column 2 has only two values.*TableComponents"):
             start(data, prior="adaptive")
     else:
-        clusters -= name == "a wild outlier"
         assert usual_number_of_clusters(*start(data, prior="adaptive")) == clusters
 
 

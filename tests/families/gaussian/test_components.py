@@ -177,32 +177,42 @@ def test_data_that_no_gaussian_fits(data, message, prior):
     [
         (FRAME.iloc[[*range(40), *[3] * 12]], "13 rows are duplicates of row 3 .column 'a'"),
         (FRAME.iloc[np.arange(120) % 40], "occurs 3 times, though column 'a'"),
-        (X.T, "2 rows are too few .* 40 features"),
     ],
 )
-def test_data_that_only_the_default_prior_fits(data, message):
+@pytest.mark.parametrize("prior", ["malsiner-walli", "adaptive"])
+def test_copies_that_would_become_clusters_are_refused(data, message, prior):
     with pytest.raises(ValueError, match=message):
-        build(data, prior="malsiner-walli")
-    build(data)
+        build(data, prior=prior)
 
 
-@pytest.mark.parametrize("covariance_type", ["full", "tied", "diag", "spherical"])
-@pytest.mark.parametrize("features", [1, 2])
-def test_the_likelihood_leaves_out_wild_cells_and_copies(covariance_type, features):
-    clean = np.random.default_rng(0).normal(size=(40, features))
-    dirty = np.vstack([clean, clean])
-    dirty[[0, 40], 0], clean[0, 0] = 1e6, np.nan
+def test_only_the_default_prior_fits_fewer_rows_than_features():
+    with pytest.raises(ValueError, match=r"2 rows are too few .* 40 features"):
+        build(X.T, prior="malsiner-walli")
+    build(X.T)
 
-    def log_likelihood(data):
-        with pm.Model() as model:
-            components = ps.GaussianComponents(
-                "c", data.squeeze(), shape=2, covariance_type=covariance_type
-            )
-            y = ps.SparseMixture("y", [0.3, 0.7], components, observed=data.squeeze())
-        start = model.initial_point()
-        return model.compile_logp([y], mode="FAST_COMPILE")(start)
 
-    assert log_likelihood(dirty) == pytest.approx(log_likelihood(clean))
+def test_outlying_cells_are_refused_by_name():
+    typos = FRAME.copy()
+    typos.loc[[0, 30], "a"] = 999, 1099
+    message = "999 in row 0 of column 'a', 1099 in row 30 of column 'a'. .* set them to NaN"
+    with pytest.raises(ValueError, match=message):
+        build(typos)
+    build(typos, prior="malsiner-walli")
+    build(typos.mask(typos > 900))
+
+
+@pytest.mark.parametrize("components_for", [ps.GaussianComponents, ps.TableComponents])
+def test_each_log_likelihood_is_that_of_its_row_alone(components_for):
+    copied = np.vstack([X, X[:15]])
+    with pm.Model() as model:
+        with pytest.warns(UserWarning, match=r"15 rows, such as \[40, 41, .* are exact copies"):
+            components = components_for("c", copied, shape=2)
+        y = ps.SparseMixture("y", [0.3, 0.7], components, observed=pm.Data("rows", copied))
+    logp, start = model.compile_logp([y], sum=False, mode="FAST_COMPILE"), model.initial_point()
+    [pointwise] = logp(start)
+    np.testing.assert_allclose(pointwise[40:], pointwise[:15])
+    model.set_data("rows", np.median(X, axis=0) + np.outer([0, 20, 1e6], [1, 0]))
+    assert (np.diff(logp(start)[0]) < 0).all()
 
 
 @pytest.mark.parametrize(

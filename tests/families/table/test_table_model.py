@@ -130,14 +130,6 @@ def test_seeds_reproduce_in_any_number_of_processes(context):
         assert pm.sample(**options).posterior.equals(apart)
 
 
-def test_the_step_refuses_new_data_with_impossible_counts(fit):
-    model, components, _ = fit
-    with model.copy():
-        pm.set_data({"data": encode(components, FRAME.dropna()) + np.eye(5)[3] / 2})
-        with pytest.raises(ValueError, match="column 'visits' has a negative or fractional count"):
-            ps.TableSplitMerge()
-
-
 def test_the_step_is_chosen_for_copies_but_not_for_altered_models():
     with pm.Model() as model:
         mixture()

@@ -19,7 +19,7 @@ from pymc_simplex._families.gaussian.kernels.priors import (
     draw_mean_from_prior,
     log_peak,
     propose_pooling,
-    unless_idle,
+    unless_irrelevant,
     update_column,
 )
 from pymc_simplex._families.gaussian.kernels.rows import LOG_ROOT_2_PI, Rows, gather_rows
@@ -137,14 +137,14 @@ class DiagonalGaussians(NamedTuple):
         peak = math.lgamma(shape + share / 2) - math.lgamma(shape)
         active = 0.0
         for j in range(self.means.shape[1]):
-            active += unless_idle(self.mean_prior, j, 1.0)
+            active += unless_irrelevant(self.mean_prior, j, 1.0)
         log_density = repeat(len(prior.rate) * peak - active * math.log1p(1 / n) / 2)
         for g in range(len(prior.rate)):
             rate = _rate(prior, g, prior.pooling.amount[0]) + self.half_scatters[k, g]
             square = repeat(0.0)
             for j in range(g * share, (g + 1) * share):
-                centre = unless_idle(self.mean_prior, j, self.sums.centres[k, j])
-                widening = 1 + unless_idle(self.mean_prior, j, 1 / n)
+                centre = unless_irrelevant(self.mean_prior, j, self.sums.centres[k, j])
+                widening = 1 + unless_irrelevant(self.mean_prior, j, 1 / n)
                 residual = load(self.block, (j, 0)) - centre
                 square += residual * residual * (1 / widening)
             log_density += shape * math.log(rate)

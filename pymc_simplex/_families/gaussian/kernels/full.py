@@ -26,7 +26,7 @@ from pymc_simplex._families.gaussian.kernels.priors import (
     draw_mean_from_prior,
     log_fall,
     log_peak,
-    unless_idle,
+    unless_irrelevant,
     update_column,
 )
 from pymc_simplex._families.gaussian.kernels.rate import (
@@ -42,7 +42,6 @@ from pymc_simplex._families.gaussian.kernels.rows import (
     Rows,
     draw_missing,
     fill_distances,
-    fill_precision,
     fill_squares,
     gather_rows,
 )
@@ -50,6 +49,7 @@ from pymc_simplex._families.gaussian.kernels.wishart import (
     add_gram,
     copy_lower,
     draw_wishart,
+    fill_precision,
     log_normaliser,
     set_diagonal,
     solve_lower,
@@ -145,6 +145,10 @@ class Gaussians(NamedTuple):
     def add_rows(self, k: int, batch: Indices, included: Array) -> None:
         store(self.line, 0, load(included, 0) * load(self.block[-1], 0))
         add_block(self.moments, k, self.block, self.line)
+        rounding = self.rows.rounding
+        for j in range(len(rounding)):
+            for lane in range(WIDTH):
+                self.moments.scatters[k, j, j] += self.line[lane] * rounding[j, batch[lane]]
 
     def prepare_predictive(self, k: int) -> None:
         _condition(self.posteriors, self.precision_prior, self.moments, self.is_tied, k)
@@ -155,8 +159,8 @@ class Gaussians(NamedTuple):
         mass, weights = max(self.moments.masses[k], 0.1), load(self.block[-1], 0)
         centre, whitener, active = self.distances.vector, self.posteriors.whiteners[k], 0.0
         for j in range(size):
-            centre[j] = unless_idle(self.mean_prior, j, self.moments.centres[k, j])
-            active += unless_idle(self.mean_prior, j, 1.0)
+            centre[j] = unless_irrelevant(self.mean_prior, j, self.moments.centres[k, j])
+            active += unless_irrelevant(self.mean_prior, j, 1.0)
         fill_squares(self.block, len(batch), centre, whitener, self.line)
         peak = math.lgamma(shape + 0.5) - math.lgamma(shape - (size - 1) / 2)
         peak -= (self.posteriors.log_determinants[k] + active * math.log1p(1 / mass)) / 2

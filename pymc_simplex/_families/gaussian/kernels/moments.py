@@ -89,6 +89,8 @@ def measure_moments(moments: Moments, rows: Rows, labels: Array, count: int, fir
         for i in range(features):
             queues[queue, i, lane] = rows.columns[i, row]
         queues[queue, features, lane] = rows.weights[row]
+        for i in range(len(rows.rounding)):
+            moments.scatters[first + label, i, i] += rows.weights[row] * rows.rounding[i, row]
         lengths[queue] += 1
         if lengths[queue] == WIDTH:
             add_block(moments, first + label, queues[queue], queues[queue, features])

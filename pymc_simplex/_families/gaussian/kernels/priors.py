@@ -37,8 +37,8 @@ class Pooling(NamedTuple):
 
 
 @nonallocating
-def unless_idle(prior: MeanPrior, j: int, centre: float) -> float:
-    """Guess a mean from its rows' centre. In an idle column the centre is only noise."""
+def unless_irrelevant(prior: MeanPrior, j: int, centre: float) -> float:
+    """Guess a mean from its rows' centre. In an irrelevant column the centre is only noise."""
     return centre if prior.variances[j] == prior.options[0] else 0.0
 
 

@@ -39,19 +39,42 @@ def add_gram(lower: Array, factor: float, out: Array) -> None:
                 out[i, j] += entry * lower[k, j]
 
 
+@nonallocating
+def _mirror(matrix: Array) -> None:
+    for i in range(len(matrix)):
+        for j in range(i):
+            matrix[j, i] = matrix[i, j]
+
+
+@nonallocating
+def fill_precision(whitener: Array, precision: Array) -> None:
+    """Write both triangles of `whitener' whitener`."""
+    set_diagonal(precision, 0.0)
+    add_gram(whitener, 1.0, precision)
+    _mirror(precision)
+
+
+@nonallocating
+def fill_covariance(whitener: Array, factor: Array, covariance: Array) -> None:
+    """Write both triangles of the covariance. `factor` is working memory."""
+    copy_lower(whitener, factor)
+    invert_lower(factor)
+    _mirror(factor)
+    set_diagonal(covariance, 0.0)
+    for k in range(len(factor)):
+        for i in range(k, len(factor)):
+            entry = factor[k, i]
+            for j in range(np.uintp(k), np.uintp(i + 1)):
+                covariance[i, j] += entry * factor[k, j]
+    _mirror(covariance)
+
+
 @kernel
 def covariances_of(whiteners: Array) -> Array:
-    """Turn a stack of whiteners into covariances, with both triangles."""
+    """Turn a stack of whiteners into covariances."""
     covariances, factor = np.empty(whiteners.shape), np.empty(whiteners.shape[1:])
     for k in range(len(whiteners)):
-        copy_lower(whiteners[k], factor)
-        invert_lower(factor)
-        for i in range(len(factor)):
-            for j in range(i + 1):
-                entry = 0.0
-                for m in range(j + 1):
-                    entry += factor[i, m] * factor[j, m]
-                covariances[k, i, j] = covariances[k, j, i] = entry
+        fill_covariance(whiteners[k], factor, covariances[k])
     return covariances
 
 

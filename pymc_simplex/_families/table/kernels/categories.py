@@ -30,7 +30,6 @@ class Concentrations(NamedTuple):
 class Categories(NamedTuple):
     """A family. The L answers of all items lie end to end, and answer L means missing."""
 
-    n_rows: int
     answers: np.ndarray  # (items, rows)
     starts: Indices  # of each item's answers, and then L
     frequencies: Array  # (L,)
@@ -40,10 +39,7 @@ class Categories(NamedTuple):
     log_predictives: Array  # (slots, L + 1)
 
     def add_log_densities(self, k: int, out: Array) -> None:
-        log_probabilities = self.log_probabilities[k]
-        for j in range(len(self.answers)):
-            for row in range(self.n_rows):
-                out[row] += log_probabilities[self.answers[j, row]]
+        add_log_answers(self.answers, self.log_probabilities[k], out)
 
     def draw_from_prior(self, rng: Generator, k: int) -> None:
         self.clear_statistics(k)
@@ -56,7 +52,7 @@ class Categories(NamedTuple):
         for k in range(count):
             self.clear_statistics(k)
         for j in range(len(self.answers)):
-            for row in range(self.n_rows):
+            for row in range(self.answers.shape[1]):
                 self.counts[np.uintp(labels[row]), self.answers[j, row]] += 1
 
     def clear_statistics(self, k: int) -> None:
@@ -111,6 +107,8 @@ class Categories(NamedTuple):
         for j in range(len(self.answers)):
             first, end = self.starts[j], self.starts[j + 1]
             old, new = chosen[j], pick(rng, len(options))
+            if new == old:
+                continue
             log_ratio, frequencies = log_prior[new] - log_prior[old], self.frequencies[first:end]
             for k in range(filled):
                 counts = self.counts[k, first:end]
@@ -120,6 +118,14 @@ class Categories(NamedTuple):
                 chosen[j] = new
         for k in range(filled):
             self.propose(rng, k)
+
+
+@nonallocating
+def add_log_answers(answers: np.ndarray, log_probabilities: Array, out: Array) -> None:
+    """Add to each row the log probabilities of its answers, which are (items, rows)."""
+    for j in range(len(answers)):
+        for row in range(answers.shape[1]):
+            out[row] += log_probabilities[answers[j, row]]
 
 
 @nonallocating

@@ -1,9 +1,9 @@
-"""The start and the steps of the bends."""
+"""The start and the steps of the warps."""
 
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
-from pymc_simplex._families.table.bend_walk import plan_walk
+from pymc_simplex._families.table.warp_walk import plan_walk
 
 LIMITS = np.outer([-20.0, 20.0], np.ones(2))
 
@@ -20,7 +20,7 @@ def test_the_walk_starts_on_the_ridge_and_runs_along_it():
     assert spreads[0] > 10 * spreads[1]
 
 
-def test_too_few_complete_rows_leave_the_bends_where_they_are():
+def test_too_few_complete_rows_leave_the_warps_where_they_are():
     shares = np.random.default_rng(0).random((100, 2))
     shares[5:50, 0] = shares[50:, 1] = np.nan
     start, directions = plan_walk(shares, np.array([1.0, 2.0]), LIMITS, np.zeros(2))

@@ -1,8 +1,8 @@
-"""Dealing the rows of a cluster to two halves, by Dahl's (2003) sequential allocation.
+"""Allocating the rows of a cluster to two halves, by Dahl's (2003) sequential allocation.
 
 Two rows start the halves. The others follow in random order, and each joins a half in proportion
 to its size times its predictive density. Here they come in batches that grow with the halves, so
-that the work is vector code and a deal of n rows refits the halves only O(log n) times.
+that the work is vector code and an allocation of n rows refits the halves only O(log n) times.
 """
 
 import math
@@ -15,16 +15,18 @@ from pymc_simplex._compile.lanes import WIDTH, load, maximum, minimum, repeat, s
 from pymc_simplex._compile.linalg import Array
 from pymc_simplex._sampler.engine.family import LEFT, Family
 from pymc_simplex._sampler.engine.metropolis import pick
-from pymc_simplex._sampler.engine.state import Deal, Partition
+from pymc_simplex._sampler.engine.state import Allocation, Partition
 
 # Bounded odds keep the product of a batch's probabilities above the smallest double.
 _SUREST_LOGIT = 20.0
 
 
 @nonallocating
-def _list_members(rng: Generator, partition: Partition, first: int, second: int, deal: Deal) -> int:
+def _list_members(
+    rng: Generator, partition: Partition, first: int, second: int, allocation: Allocation
+) -> int:
     """List the rows of one or two clusters, with the two that start in front, and count them."""
-    members, size = deal.members, 0
+    members, size = allocation.members, 0
     for row in range(partition.n_rows):
         members[size] = row
         size += partition.labels[row] == first
@@ -41,21 +43,21 @@ def _list_members(rng: Generator, partition: Partition, first: int, second: int,
 
 
 @nonallocating
-def _take_batch(rng: Generator, deal: Deal, done: int, width: int, size: int) -> None:
+def _take_batch(rng: Generator, allocation: Allocation, done: int, width: int, size: int) -> None:
     """Choose the next rows at random, unless they are the two that start."""
-    members = deal.members
+    members = allocation.members
     for place in range(done, done + width):
         chosen = place + (pick(rng, size - place) if done else 0)
         members[place], members[chosen] = members[chosen], members[place]
-        deal.batch[place - done] = members[place]
+        allocation.batch[place - done] = members[place]
 
 
 @nonallocating
 def _choose_sides(
-    rng: Generator, deal: Deal, done: int, width: int, labels: Array, right_label: int
+    rng: Generator, allocation: Allocation, done: int, width: int, labels: Array, right_label: int
 ) -> float:
     """Turn the two lines of log weights into indicators, and return the choice's probability."""
-    lines, probability = deal.lines, 1.0
+    lines, probability = allocation.lines, 1.0
     logit = load(lines, (1, 0)) - load(lines, (0, 0))
     store(lines, (0, 0), 1.0 / (1.0 + exp(-minimum(maximum(logit, -_SUREST_LOGIT), _SUREST_LOGIT))))
     for lane in range(width):
@@ -63,30 +65,30 @@ def _choose_sides(
         if right_label < 0:
             side = int(rng.random() < rightward)
         else:
-            side = int(labels[deal.batch[lane]] == right_label)
+            side = int(labels[allocation.batch[lane]] == right_label)
         probability *= rightward if side else 1 - rightward
-        deal.sides[done + lane], lines[0, lane], lines[1, lane] = side, 1 - side, side
+        allocation.sides[done + lane], lines[0, lane], lines[1, lane] = side, 1 - side, side
     for lane in range(width, WIDTH):
         lines[0, lane] = lines[1, lane] = 0.0
     return probability
 
 
 @nonallocating
-def deal_rows(
+def allocate_rows(
     rng: Generator,
     family: Family,
     partition: Partition,
-    deal: Deal,
+    allocation: Allocation,
     first: int,
     second: int,
     lowest: float,
 ) -> float:
-    """Deal rows to LEFT and RIGHT, and return the log probability of the deal.
+    """Allocate rows to LEFT and RIGHT, and return the log probability of the allocation.
 
-    The rows of one cluster are dealt at random. Those of two are dealt as they lie, and the work
-    stops once the log probability is below `lowest`.
+    The rows of one cluster are allocated at random. Those of two are allocated as they lie, and the
+    work stops once the log probability is below `lowest`.
     """
-    size, sizes = _list_members(rng, partition, first, second, deal), partition.sizes
+    size, sizes = _list_members(rng, partition, first, second, allocation), partition.sizes
     for side in range(2):
         family.clear_statistics(LEFT + side)
         sizes[LEFT + side] = 0.0
@@ -97,21 +99,21 @@ def deal_rows(
             for side in range(2):
                 family.prepare_predictive(LEFT + side)
         width = min(WIDTH, refit_at - done)
-        _take_batch(rng, deal, done, width, size)
-        family.load_batch(deal.batch)
+        _take_batch(rng, allocation, done, width, size)
+        family.load_batch(allocation.batch)
         if done:
             for side in range(2):
-                store(deal.lines, (side, 0), repeat(math.log(sizes[LEFT + side] + 1)))
-                family.add_log_predictive(LEFT + side, deal.batch, deal.lines[side])
+                store(allocation.lines, (side, 0), repeat(math.log(sizes[LEFT + side] + 1)))
+                family.add_log_predictive(LEFT + side, allocation.batch, allocation.lines[side])
         right_label = -1 if second == first else second
-        chance = _choose_sides(rng, deal, done, width, partition.labels, right_label)
+        chance = _choose_sides(rng, allocation, done, width, partition.labels, right_label)
         for side in range(2):
             joined = 0.0
             for lane in range(width):
-                joined += deal.lines[side, lane]
+                joined += allocation.lines[side, lane]
             if joined:
                 sizes[LEFT + side] += joined
-                family.add_rows(LEFT + side, deal.batch, deal.lines[side])
+                family.add_rows(LEFT + side, allocation.batch, allocation.lines[side])
         log_probability += math.log(chance)
         done += width
     return log_probability
