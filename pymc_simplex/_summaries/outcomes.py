@@ -79,4 +79,5 @@ def cluster_outcomes(
         "probability": (("category",), profiles.probabilities),
     }
     numeric = as_index([column.label for column in columns if column.categories is None])
-    return result_tree(fit, labelling, variables, {"outcome": numeric} | category_coords(columns))
+    coords = {"outcome": numeric, "category": category_coords(columns)["category"]}
+    return result_tree(fit, labelling, variables, coords)
