@@ -1,8 +1,8 @@
 """Posterior modes of a small model, for many bootstrap replicates at once.
 
 Each replicate also draws the centre of the normal prior. For a linear model the modes are then
-draws from the posterior (Newton, Polson and Xu 2021), and where the data say nothing about a
-coefficient, it varies as the prior does.
+draws from the posterior, and where the data say nothing about a coefficient, it varies as the
+prior does.
 """
 
 from collections.abc import Callable
