@@ -91,7 +91,7 @@ def find_among(cells: Sequence[Any], levels: Sequence[Any]) -> np.ndarray:
     for key in (str, fold, lambda cell: _parse(cell, ".")):
         # Of the levels that are alike, the first one is found. NaN equals nothing.
         places = {key(level): i for i, level in reversed(list(enumerate(levels)))}
-        for i in np.flatnonzero(positions < 0):
+        for i in np.flatnonzero(positions < 0).tolist():
             if (wanted := key(cells[i])) == wanted:
                 positions[i] = places.get(wanted, -1)
     return positions

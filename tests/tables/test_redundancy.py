@@ -80,6 +80,8 @@ def test_columns_computed_from_several():
     for table in tables:
         for variant in table, table.iloc[:, ::-1], table.mask(rng.random(table.shape) < 0.05):
             assert set_aside(variant) == {"result"}
+    logged = tables[0].assign(log=np.log(tables[0]["result"]))
+    assert set_aside(logged) == {"result", "log"}
     assert describe(tables[0]).types["result"].count("'") == 6
 
 

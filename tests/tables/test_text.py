@@ -106,15 +106,28 @@ def test_unclear_numbers_are_refused(cells, message):
         ["01", "02", "10"] * 9,
         pd.Categorical(["1", "2", "3"] * 9),
         pl.Series(["red", "green", "blue"] * 9, dtype=pl.Enum(["red", "green", "blue"])),
+        pd.qcut(PEOPLE["age"], 8).astype(str).str.replace(" ", ""),
         [f"place {i % 54}" for i in range(105)],
     ],
-    ids=["zeros", "declared", "enum", "many"],
+    ids=["zeros", "declared", "enum", "bands", "many"],
 )
 def test_categories(cells):
     assert (
         describe(cells if isinstance(cells, pl.Series) else pd.Series(cells)).all[0].type
         == "category"
     )
+
+
+def test_levels_that_are_numbers_come_by_size():
+    ratings = {"x": ["9", "10", "11+", "2"]}
+    assert describe(ratings, {"x": "ordered"}).all[0].levels == ("2", "9", "10", "11+")
+
+
+def test_columns_with_nothing_to_read():
+    table = PEOPLE.assign(gaps=np.resize(["?", "n/a"], 400), same=np.resize(["a", "A ", "?"], 400))
+    table["lists"] = [[i] for i in range(400)]
+    encoded = describe(table, {"lists": "ignored"}).encode(table)
+    assert np.isnan(encoded[:, 2:]).all()
 
 
 def test_no_single_cell_changes_the_type_of_whole_numbers():

@@ -65,7 +65,7 @@ def _spacing(cells: np.ndarray) -> tuple[float, float]:
         return 0.0, 0.0
     shares = np.bincount(np.append(0, is_step.cumsum())) / len(known)
     step = float(np.median(gaps[is_step]))
-    return step, step * np.exp(-shares @ np.log(shares)) / 2
+    return step, step * float(np.exp(-shares @ np.log(shares))) / 2
 
 
 def _sets_to_search(cells: np.ndarray, measured: list[int], flags: list[int]) -> list[list[int]]:

@@ -27,7 +27,7 @@ type ColumnTypes = Mapping[Any, str] | Sequence[str | None] | None
 _MANY_LEVELS, _MOST_LEVELS = 20, 1000
 _MOST_MEASUREMENTS = 200
 _NAME_OF_AN_IDENTIFIER = re.compile(r"(?i:(^|[\W_])(id|rownames?)|^Unnamed: 0)$|[a-z]I[dD]$")
-_NUMBER_WITH_A_UNIT = r"[^\w]*\d[\d.,' ]*(e[-+]?\d+)?\D*"
+_NUMBER_WITH_A_UNIT = r"[^\w(\[]*\d+([.,' ]\d+)*(e[-+]?\d+)?\D*"
 _DATE = r"\d{4}[-/]\d\d?[-/]\d\d?([ T].*)?|\d\d?[-/.]\d\d?[-/.]\d{4}([ T].*)?"
 
 
@@ -133,19 +133,23 @@ def _read_text(label: Any, known: pd.Series, type: str | None) -> tuple[pd.Serie
     spellings = pd.Series(np.bincount(found), list(map(spelling, cells))).groupby(level=0).sum()
     spelled = {fold(text): text for text in spellings.sort_values(kind="stable").index}
     keys = list(map(fold, cells))
-    order = list(dict.fromkeys(keys)) if is_declared else sorted(spelled)
+    order = list(dict.fromkeys(keys))
+    if not is_declared:  # Numbers come first and by size, so that "10" follows "9".
+        order = [order[i] for i in np.lexsort([order, parse_numbers(order, ".")])]
     levels = pd.Categorical.from_codes(
         pd.Index(order).get_indexer(keys)[found],
         [spelled[key] for key in order],
         ordered=is_declared and known.cat.ordered,
     )
-    if not are_levels and type is None:
-        _refuse_numbers_among_text(label, levels.categories.to_series())
+    if not are_levels and type is None and len(order) > 2:
+        _refuse_dates_and_amounts(label, levels.categories.to_series())
     return pd.Series(levels), "."
 
 
-def _refuse_numbers_among_text(label: Any, text: pd.Series) -> None:
-    """Tell a measurement with units or stray words from levels such as "1", "2" and "3+"."""
+def _refuse_dates_and_amounts(label: Any, text: pd.Series) -> None:
+    """Refuse dates, and numbers with units or stray words, but not "1", "2" and "3+"."""
+    if text.str.fullmatch(_DATE).all():
+        raise _refusal(label, "holds dates as text", "turn it into a number, such as an age")
     is_number = text.str.fullmatch(_NUMBER_WITH_A_UNIT)
     has_fractions = text[is_number].str.contains(r"\d[.,]\d\d?(?!\d)").any()
     if is_number.mean() > 0.75 and is_number.sum() > (5 if has_fractions else _MANY_LEVELS):
@@ -172,9 +176,6 @@ def _guess_type(label: Any, known: pd.Series) -> str:
     if is_declared and known.cat.ordered:
         return "ordered"
     if known.dtype.kind not in "iuf":
-        text = pd.Series(known.unique()).astype(str)
-        if text.str.fullmatch(_DATE).all():
-            raise _refusal(label, "holds dates as text", "turn it into a number, such as an age")
         n_unique = np.sum(known.value_counts() == 1)
         if (n_levels > _MANY_LEVELS and 2 * n_unique >= len(known)) or n_unique == len(known) >= 10:
             raise _refusal(label, "looks like an identifier or free text", identifier)

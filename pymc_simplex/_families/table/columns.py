@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from dataclasses import asdict, dataclass, replace
+from dataclasses import KW_ONLY, asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -62,6 +62,7 @@ class Column:
     high: float = 0.0
     step: float = 0.0
     spread: float = 0.0
+    _: KW_ONLY
     decimal_mark: str = "."
     reason: str = ""
     group: str = ""
@@ -110,6 +111,8 @@ class Column:
             found, distinct = pd.factorize(cells)
             codes = np.append(self.codes, np.nan)[find_among(distinct.tolist(), self.levels)]
             return np.append(codes, np.nan)[found]
+        if self.type == "ignored" and not self.reason and cells.dtype.kind not in "biuf":
+            return np.full(len(cells), np.nan)
         numbers = self._read_numbers(cells)
         if self.type in CATEGORICAL_TYPES:
             return np.append(self.codes, np.nan)[self.find_levels(numbers)]

@@ -62,7 +62,21 @@ def find_redundant(
     left = [j for j in order if j not in sources]
     measured = [j for j in left if columns[j].type == "measurement"]
     flags = [j for j in left if columns[j].type == "binary"]
-    return sources | computed_columns(rows[is_first], measured, flags, candidates)
+    # A sum is a sum also where its logarithm was kept in its place.
+    other_scales = {
+        x: y
+        for y, (x,) in sources.items()
+        if x in measured
+        and cells[y].is_measured
+        and 2 * len(cells[y].values) > len(cells[x].values)
+    }
+    rows = rows[is_first]
+    sources |= computed_columns(rows, measured, flags, candidates)
+    if other_scales:
+        rows[:, list(other_scales)] = rows[:, list(other_scales.values())]
+        measured = [j for j in measured if j not in sources]
+        sources |= computed_columns(rows, measured, flags, candidates)
+    return sources
 
 
 def _rank(cells: np.ndarray, is_measured: bool) -> _Cells:
@@ -144,7 +158,8 @@ def _is_looked_up(x: np.ndarray, y: np.ndarray) -> bool:
     is_tie = np.diff(x[order]) == 0
     first, second = y[order][:-1][is_tie], y[order][1:][is_tie]
     by_chance = len(second) - np.sum(np.bincount(second) ** 2) / max(len(second), 1)
-    return by_chance > FEWEST_INFORMATIVE and np.sum(first != second) <= _EXCEPTIONS * by_chance
+    n_exceptions = np.count_nonzero(first != second)
+    return bool(by_chance > FEWEST_INFORMATIVE and n_exceptions <= _EXCEPTIONS * by_chance)
 
 
 def _is_a_curve(x: np.ndarray, y: np.ndarray) -> bool:
