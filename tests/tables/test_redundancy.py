@@ -64,6 +64,14 @@ def test_bands_of_an_age_that_was_then_rounded():
     assert set_aside(table) == {"band", "old"}
 
 
+def test_a_rare_threshold_and_rare_dummies():
+    table = make_people(size=100)
+    assert set_aside(table.assign(oldest=table.age.rank() > 94)) == {"oldest"}
+    shops = np.repeat([*"abcd"], [80, 15, 4, 1])
+    dummies = pd.get_dummies(table.assign(shop=shops), drop_first=True)
+    assert modelled(dummies).shape == (100, 3)
+
+
 def test_columns_computed_from_several():
     rng = np.random.default_rng(0)
     parts = pd.DataFrame(rng.gamma(9, 5, (300, 3)), columns=[*"abc"])
@@ -162,6 +170,8 @@ def test_columns_that_are_merely_correlated_all_stay():
     assert not set_aside(rng.random((400, 8)) < 0.02 + 0.96 * rng.integers(2, size=(400, 1)))
     answers = rng.random((400, 8)) < 0.8 * (rng.integers(2, size=(400, 1)) == np.arange(8) // 4)
     assert set(describe(answers).types.values()) == {"binary"}
+    groups = rng.integers(2, size=3000)
+    assert not set_aside({"visits": rng.poisson(1 + 29 * groups), "group": groups})
     spends = rng.lognormal(size=(400, 3)) * (rng.random((400, 1)) < 0.2)
     assert not set_aside(spends)
 

@@ -4,6 +4,7 @@ This file finds those that are a function of one other column, and `arithmetic.p
 computed from several. Correlation is never enough, since clusters are what makes columns agree.
 """
 
+import math
 from collections.abc import Iterator
 from itertools import compress
 from typing import NamedTuple
@@ -16,7 +17,8 @@ from pymc_simplex._families.table.columns import Column
 _MOST_ROWS, _FEWEST_ROWS, _MOST_COMPARISONS = 4000, 500, 5e8
 _EXCEPTIONS = 0.01  # of those that unrelated columns would show, to allow for typing errors
 _UNCLEAR_IN_TIES = 0.1  # the share of a column's variance that the other's rounding may hide
-_VALLEY = 8  # Values lie this many times farther apart between two groups than within them.
+_ORDERS = 1e7  # Rare answers that could lie in so many places do not lie together by chance.
+_VALLEY = 8  # Rows are this many times sparser between two groups than within them.
 
 
 class _Cells(NamedTuple):
@@ -48,7 +50,7 @@ def find_redundant(
 
     cells = {j: _rank(rows[:, j], columns[j].type == "measurement") for j in used}
     order = sorted(used, key=lambda j: (j in free, *_coarseness(columns[j], cells[j])))
-    candidates = [j for j in order if j in free and cells[j].n_informative > FEWEST_INFORMATIVE]
+    candidates = [j for j in order if j in free and cells[j].n_informative > 2]
     sources: dict[int, list[int]] = {}
     place = {j: i for i, j in enumerate(order)}
     # A column may also follow from one that seems no finer, as a square does from a signed number.
@@ -114,7 +116,8 @@ def _likely_pairs(
             yield from ((x, y) for y in compress(candidates, is_smooth) if y != x)
 
     # A binary column can determine only another, and there may be thousands of them.
-    if flags := [j for j in order if len(cells[j].values) == 2]:
+    common = (j for j in order if cells[j].n_informative > FEWEST_INFORMATIVE)
+    if flags := [j for j in common if len(cells[j].values) == 2]:
         signs = np.array([-1, 1, 0], "float32")[np.array([cells[j].ranks for j in flags])]
         mismatches = (abs(signs) @ abs(signs).T - abs(signs @ signs.T)) / 2
         is_close = mismatches <= _EXCEPTIONS * np.array([cells[j].n_informative for j in flags])
@@ -134,7 +137,10 @@ def _turn_rates(ranks: np.ndarray) -> np.ndarray:
 def _determines(x: _Cells, y: _Cells, is_first: np.ndarray, is_finer: bool) -> bool:
     """Tell whether `y` is a function of `x`. `is_first` is false for the later copies of a row."""
     both = (x.ranks >= 0) & (y.ranks >= 0)
-    if 2 * both.sum() < np.sum(y.ranks >= 0) or _n_informative(y.ranks[both]) <= FEWEST_INFORMATIVE:
+    n, k = int(both.sum()), _n_informative(y.ranks[both])
+    may_be_rare = x.is_measured and not y.is_measured
+    is_enough = k > FEWEST_INFORMATIVE or (may_be_rare and math.comb(n, k) > _ORDERS)
+    if not is_enough or 2 * n < np.sum(y.ranks >= 0):
         return False
     if not is_finer and len(np.unique(x.ranks[both])) < len(np.unique(y.ranks[both])):
         return False
@@ -178,11 +184,14 @@ def _is_a_curve(x: np.ndarray, y: np.ndarray) -> bool:
 
 def _marks_groups(x: np.ndarray, y: np.ndarray) -> bool:
     """Tell whether `y` changes only in the valleys between groups of `x`, which drive them both."""
-    values, first = np.unique(x, return_index=True)
-    gaps, reach = np.diff(values), len(values) // 100
-    return all(
-        0 < cut < len(gaps) - 1
-        and gaps[max(cut - reach, 0) : cut + reach + 1].mean()
-        > _VALLEY * max(np.median(gaps[:cut]), np.median(gaps[cut + 1 :]))
-        for cut in np.flatnonzero(np.diff(y[first]))
-    )
+    values, first, counts = np.unique(x, return_index=True, return_counts=True)
+    sizes, reach = counts[1:] + counts[:-1], len(values) // 100
+    sparsity = np.diff(values) / sizes  # between each value and the next
+
+    def is_valley(cut: int) -> bool:
+        sides = slice(cut), slice(cut + 1, None)
+        usual = max(np.median(sparsity[side].repeat(sizes[side])) for side in sides)
+        return sparsity[max(cut - reach, 0) : cut + reach + 1].mean() > _VALLEY * usual
+
+    cuts = np.flatnonzero(np.diff(y[first]))
+    return all(0 < cut < len(sizes) - 1 and is_valley(cut) for cut in cuts)
