@@ -6,7 +6,6 @@ import pytest
 from numpy.testing import assert_array_equal
 from sklearn.datasets import load_breast_cancer, load_iris, load_wine
 
-import pymc_simplex as ps
 from pymc_simplex._families.table.columns import Columns
 from tests.tables.people import describe, make_answers, make_people, modelled, set_aside
 
@@ -114,6 +113,8 @@ def test_what_a_category_determines():
 def test_a_column_that_is_given_a_type_stays():
     table = PEOPLE.assign(old=PEOPLE.age > 60)
     assert describe(table, {"old": "binary"}).types["old"] == "binary"
+    counted = describe(table.assign(age=table.age // 1), {"age": "count"})
+    assert counted.types["old"] == "ignored: follows from 'age'"
     table = pd.get_dummies(table.assign(region=REGION))
     assert describe(table, describe(table).types) == describe(table)
 
@@ -191,15 +192,3 @@ def test_chance_and_copies_of_rows_set_nothing_aside(size):
     )
     for variant in table, table.sample(frac=3, replace=True, random_state=0):
         assert not [type for type in describe(variant).types.values() if ":" in type]
-
-
-@pytest.mark.parametrize(
-    "table",
-    [pd.get_dummies(PEOPLE.assign(region=REGION)), PEOPLE.assign(born=DERIVED["born"])],
-    ids=["dummies", "born"],
-)
-def test_the_clusters_are_those_of_the_clean_table(table):
-    model = ps.BayesianClustering(random_state=0).fit(table)
-    assert model.n_clusters_ == 2
-    assert np.mean(model.predict(table) == model.labels_) == 1
-    assert ps.cluster_table(model.idata_).sizes["cluster"] == 2

@@ -135,7 +135,7 @@ def _read_text(label: Any, known: pd.Series, type: str | None) -> tuple[pd.Serie
     keys = list(map(fold, cells))
     order = list(dict.fromkeys(keys))
     if not is_declared:  # Numbers come first and by size, so that "10" follows "9".
-        order = [order[i] for i in np.lexsort([order, parse_numbers(order, ".")])]
+        order = [order[i] for i in np.lexsort((np.array(order), parse_numbers(order, ".")))]
     levels = pd.Categorical.from_codes(
         pd.Index(order).get_indexer(keys)[found],
         [spelled[key] for key in order],

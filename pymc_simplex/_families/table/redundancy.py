@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pymc_simplex._families.table.arithmetic import FEWEST_INFORMATIVE, computed_columns
-from pymc_simplex._families.table.columns import Column
+from pymc_simplex._families.table.columns import CATEGORICAL_TYPES, Column
 
 _MOST_ROWS, _FEWEST_ROWS, _MOST_COMPARISONS = 4000, 500, 5e8
 _EXCEPTIONS = 0.01  # of those that unrelated columns would show, to allow for typing errors
@@ -48,7 +48,7 @@ def find_redundant(
     shuffle = np.random.default_rng(0).permutation(len(rows))
     rows, is_first = rows[shuffle], is_first[shuffle]
 
-    cells = {j: _rank(rows[:, j], columns[j].type == "measurement") for j in used}
+    cells = {j: _rank(rows[:, j], columns[j].type not in CATEGORICAL_TYPES) for j in used}
     order = sorted(used, key=lambda j: (j in free, *_coarseness(columns[j], cells[j])))
     candidates = [j for j in order if j in free and cells[j].n_informative > 2]
     sources: dict[int, list[int]] = {}
@@ -62,7 +62,7 @@ def find_redundant(
             sources[y] = [x]
 
     left = [j for j in order if j not in sources]
-    measured = [j for j in left if columns[j].type == "measurement"]
+    measured = [j for j in left if cells[j].is_measured]
     flags = [j for j in left if columns[j].type == "binary"]
     # A sum is a sum also where its logarithm was kept in its place.
     other_scales = {
@@ -193,5 +193,5 @@ def _marks_groups(x: np.ndarray, y: np.ndarray) -> bool:
         usual = max(np.median(sparsity[side].repeat(sizes[side])) for side in sides)
         return sparsity[max(cut - reach, 0) : cut + reach + 1].mean() > _VALLEY * usual
 
-    cuts = np.flatnonzero(np.diff(y[first]))
+    cuts = np.flatnonzero(np.diff(y[first])).tolist()
     return all(0 < cut < len(sizes) - 1 and is_valley(cut) for cut in cuts)
