@@ -12,6 +12,7 @@ from pymc_simplex._summaries.tiles import DataRows
 from pymc_simplex._tables.columns import find_label
 from pymc_simplex._tables.frames import read_frame
 from pymc_simplex._tables.numbers import read_numbers
+from pymc_simplex._tables.text import decimal_marks, fold, parse_numbers, spelling, without_gaps
 from pymc_simplex._tables.weights import check_weights
 
 _MOST_EXTRA_CATEGORIES = 100
@@ -131,6 +132,8 @@ def _aligned(
 
 def _column(item: tuple[Any, pd.Series], units: np.ndarray, feature: int | None) -> Column:
     label, cells = item
+    if feature is None and cells.dtype.kind in "OU" and cells.dtype != "category":
+        cells = _tidied(cells.reset_index(drop=True))
     if cells.dtype.kind in "iufcmM":
         numbers = read_numbers(cells.to_frame()).values[:, 0]
         return Column(label, numbers, None, units, feature)
@@ -142,3 +145,18 @@ def _column(item: tuple[Any, pd.Series], units: np.ndarray, feature: int | None)
         )
     codes = np.where(coded.codes < 0, np.nan, coded.codes)
     return Column(label, codes, coded.categories.tolist(), units, feature)
+
+
+def _tidied(cells: pd.Series) -> pd.Series:
+    """Read text as amounts if it plainly holds those, or else with one spelling for each level."""
+    known = without_gaps(cells.dropna())
+    distinct = known.value_counts(ascending=True).index.tolist()
+    if not all(isinstance(cell, str) for cell in distinct):
+        return known.reindex(cells.index)
+    are_codes = all(cell.strip().isdigit() for cell in distinct)
+    if not are_codes and len(marks := decimal_marks(distinct)) == 1:
+        clean = parse_numbers(distinct, marks).tolist()
+    else:
+        commonest = {fold(cell): spelling(cell) for cell in distinct}
+        clean = [commonest[fold(cell)] for cell in distinct]
+    return cells.map(dict(zip(distinct, clean, strict=True)))

@@ -8,9 +8,8 @@ other column has had no say in those, so it first gets one, through the two-step
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
-from scipy.stats import rankdata
 
+from pymc_simplex._summaries.basis import flexible_basis
 from pymc_simplex._summaries.bootstrap import Bootstrap, Replicates, random_draws
 from pymc_simplex._summaries.columns import Column
 from pymc_simplex._summaries.fit import Fit
@@ -21,10 +20,6 @@ from pymc_simplex._summaries.tiles import DataRows
 from pymc_simplex._summaries.two_step import ClusterLogit
 
 _LARGEST_SQUARED = 1e150
-# A cluster's log odds are piecewise linear in an outcome's normal scores. The priors are on the
-# slope, on half of its change at a knot, and on the effect of a category.
-_KNOTS = np.array([-1.5, -0.75, 0, 0.75, 1.5])
-_SLOPE_SD, _KNOT_SD, _CATEGORY_SD = 2.5, 0.35, 1.5
 
 
 class Profiles(NamedTuple):
@@ -147,16 +142,8 @@ def _profiles(columns: list[Column], sums: np.ndarray, rng: np.random.Generator 
 
 def _outcome_logit(bootstrap: Bootstrap, column: Column) -> ClusterLogit:
     """Regress the clusters on an outcome, flexibly enough to assume nothing of its distribution."""
-    (cells, units), size = column.known(), bootstrap.size
-    distinct = np.unique(cells)
-    if column.categories is not None or len(distinct) <= len(_KNOTS) + 1:
-        basis, prior_sd = 1.0 * (cells[:, None] == distinct), np.full(len(distinct), _CATEGORY_SD)
-    else:
-        scores = ndtri(rankdata(cells) / (len(cells) + 1))
-        basis = np.column_stack([scores, abs(scores[:, None] - _KNOTS)])
-        prior_sd = np.r_[_SLOPE_SD, np.full(len(_KNOTS), _KNOT_SD)]
-    predictors = column.unit_means(basis - basis.sum(axis=0) / max(len(cells), 1), size)
-    return ClusterLogit(bootstrap, predictors, prior_sd, np.bincount(units, minlength=size) > 0)
+    is_known = np.bincount(column.known()[1], minlength=bootstrap.size) > 0
+    return ClusterLogit(bootstrap, *flexible_basis(column, bootstrap.size), is_known)
 
 
 def _centred(draws: Profiles, estimate: Profiles, columns: list[Column]) -> Profiles:

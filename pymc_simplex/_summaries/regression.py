@@ -85,6 +85,8 @@ def cluster_regression(
             f"the clusters were fitted to {fitted}, which therefore can't explain them; leave "
             "those out of the covariates or of the fit, or rename them if they are other columns"
         )
+    if not columns:
+        raise ValueError("covariates must have at least one column")
     weights, labelling = read_survey_weight(fit, survey_weight), Labelling(fit, count)
     place = _place_of(reference, labelling.names)
     cells = np.column_stack([_unit_cells(column, len(fit.rows)) for column in columns])
@@ -135,14 +137,12 @@ def _design(columns: list[Column], cells: np.ndarray) -> tuple[list[Any], np.nda
     """Give the label, the values and the scale of each number, and of each category but one."""
     terms = []
     for column, values in zip(columns, cells.T, strict=True):
-        if np.ptp(values) == 0:
+        if (extent := np.ptp(values)) == 0:
             raise ValueError(f"the covariate {column.label!r} has one value, so it has no slope")
         if column.categories is None:
             # Two numbers have the scale of two categories.
-            distinct = np.unique(values)
-            terms.append(
-                (column.label, values, values.std() if distinct[2:].size else np.ptp(values))
-            )
+            spread = (values / extent).std() if len(np.unique(values)) > 2 else 1
+            terms.append((column.label, values, spread * extent))
         else:
             for code in np.unique(values)[1:].astype(int):
                 terms.append((f"{column.label} = {column.categories[code]}", values == code, 1.0))

@@ -4,7 +4,7 @@ The clusters were found in the sample. If it favours some clusters, a doubtful r
 p_k are not those of the population. If it favours only some answers, they are. A quasi-Poisson
 regression of the survey weights on the answers x tells the two apart:
 
-    E[weight | x] = exp(b'x) sum_k c_k p_k(x).
+    E[weight | x] = exp(sum_j g_j(x_j)) sum_k c_k p_k(x).
 
 In the population, the probabilities are then proportional to c_k p_k(x).
 """
@@ -13,6 +13,7 @@ from functools import partial
 
 import numpy as np
 
+from pymc_simplex._summaries.basis import flexible_basis
 from pymc_simplex._summaries.columns import Column
 from pymc_simplex._summaries.modes import ModeFinder
 
@@ -34,7 +35,8 @@ class Selection:
         masses: np.ndarray,
     ) -> None:
         size, self._count = len(weights), probabilities.shape[1]
-        self._answers = np.hstack([np.ones((size, 1)), *(_answers(x, size) for x in columns)])
+        bases = (flexible_basis(column, size)[0] for column in columns)
+        self._answers = np.hstack([np.ones((size, 1)), *bases])
         self._weights = weights / np.average(weights, weights=masses[0])
         self._variance = np.average((self._weights - 1) ** 2, weights=masses[0])
 
@@ -71,15 +73,3 @@ class Selection:
         residuals = masses * (means - self._weights)
         gradient = np.hstack([np.matvec(shifted, residuals), residuals @ self._answers])
         return np.vdot(masses, means - self._weights * np.log(means)), gradient
-
-
-def _answers(column: Column, size: int) -> np.ndarray:
-    """Give each unit's standardised numbers or centred indicators, with zero for a gap."""
-    cells, _ = column.known()
-    if column.categories is not None:
-        values = cells[:, None] == np.arange(len(column.categories))
-    else:
-        low, high = np.quantile(cells, [0.01, 0.99]) if len(cells) else (0, 0)
-        values = (cells.clip(low, high)[:, None] - low) / ((high - low) or 1)
-        values /= values.std() or 1
-    return column.unit_means(values - values.sum(axis=0) / max(len(cells), 1), size)

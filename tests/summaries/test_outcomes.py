@@ -135,6 +135,14 @@ def test_groups_take_a_value_for_each_group_or_for_each_row():
     assert_allclose(mean_and_sd(by_row)[0], mean_and_sd(by_group)[0], atol=0.005)
 
 
+def test_untidy_text_is_read_as_its_clean_form():
+    clean = {"pay": [1.5, 20.25, np.nan, 1.5] * 25, "ill": ["No", "Yes", "Yes", "Yes"] * 25}
+    untidy = {"pay": ["1,5", "20,25", "n/a", "1,5"] * 25, "ill": ["No", "Yes", "yes ", "Yes"] * 25}
+    xr.testing.assert_equal(
+        *(ps.cluster_outcomes(known_fit(POINTS[:100]), x) for x in (clean, untidy))
+    )
+
+
 def test_outcomes_that_say_nothing_new_are_refused():
     idata = known_fit(pd.DataFrame(POINTS[:50], columns=["a", "b"]))
     with pytest.raises(ValueError, match=r"no column but \['a'\], which the clusters were fitted"):

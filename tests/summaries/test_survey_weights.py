@@ -44,6 +44,12 @@ def test_weights_that_follow_the_classes_or_the_answers(by_class, by_answer):
         assert half_width(table[name]).max() < widest
 
 
+def test_weights_by_bands_of_an_answer_are_not_put_down_to_the_classes():
+    shares = ps.cluster_weights(known_fit(POINTS), survey_weight=1 + 3 * (POINTS[:, 0] > 1.5))
+    masses = SHARES * (1 + 3 * stats.norm.sf(1.5, CENTRES[:, 0]))
+    assert_within_error(shares, masses / masses.sum())
+
+
 def test_intervals_widen_with_the_design_effect():
     classes = np.repeat([0, 1], [300, 200])
     idata, weights = (
