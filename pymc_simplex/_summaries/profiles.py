@@ -149,8 +149,8 @@ def _outcome_logit(bootstrap: Bootstrap, column: Column) -> ClusterLogit:
 def _centred(draws: Profiles, estimate: Profiles, columns: list[Column]) -> Profiles:
     """Move the draws so that their mean is the estimate, and keep them to possible values."""
     cells = [column.cells for column in columns if column.categories is None]
-    limits = ([extreme.reduce(x) for x in cells] for extreme in (np.fmin, np.fmax))
-    means = np.clip(draws.means + estimate.means - draws.means.mean(axis=0), *limits)
+    low, high = ([extreme.reduce(x) for x in cells] for extreme in (np.fmin, np.fmax))
+    means = np.clip(draws.means + estimate.means - draws.means.mean(axis=0), low, high)
     spreads = draws.spreads * (estimate.spreads / (draws.spreads.mean(axis=0) + 1e-300))
     probabilities = draws.probabilities * estimate.probabilities / draws.probabilities.mean(axis=0)
     widths = [len(column.categories) for column in columns if column.categories]

@@ -1,5 +1,6 @@
 """Draws from the bootstrap as a tree for ArviZ, and any draws as a pandas table."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from pymc_simplex._summaries.labelling import Labelling
 def result_tree(
     fit: Fit,
     labelling: Labelling,
-    variables: dict[str, tuple[tuple[str, ...], np.ndarray]],
+    variables: Mapping[str, tuple[tuple[str, ...], np.ndarray]],
     coords: dict[str, Any],
     **attrs: Any,
 ) -> xr.DataTree:

@@ -67,9 +67,11 @@ def share_draws(
 ) -> np.ndarray:
     """Give (draws, clusters) shares of the population, in draws that have the clusters' count."""
     weights = read_survey_weight(fit, survey_weight)
-    all_draws = labelling.draws, labelling.clusters
-    chosen = all_draws if weights is None else random_draws(fit, labelling)
-    return population_weights(fit, *chosen, weights)[:, : labelling.count]
+    if weights is None:
+        draws, components = labelling.draws, labelling.clusters
+    else:
+        draws, components = random_draws(fit, labelling)
+    return population_weights(fit, draws, components, weights)[:, : labelling.count]
 
 
 def population_weights(
