@@ -97,7 +97,7 @@ class GaussianPrior:
         points = np.nan_to_num((data - self.centre) / self.scale)
         axes = points if self._is_diagonal else half_whitened(points)
         labels = k_means(rng, axes, self.limit_start(len(data), most))
-        self.start_rate(family, points, labels)
+        self.start_rate(family, points, labels, len(points) * (self.typical_pooling > 0))
         return labels
 
     def regroup(self, rng: np.random.Generator, family: Any, labels: np.ndarray, most: int) -> int:
@@ -108,10 +108,10 @@ class GaussianPrior:
         """Avoid clusters with few rows for their features, which fit those rows too well to end."""
         return most if self._is_diagonal else min(most, max(6, n_rows // (2 * len(self.scale) + 1)))
 
-    def start_rate(self, family: Any, points: np.ndarray, labels: np.ndarray) -> None:
-        """Begin with covariances that are alike, and like the pooled one of these clusters."""
+    def start_rate(self, family: Any, points: np.ndarray, labels: np.ndarray, pooling: float) -> None:
+        """Begin with covariances that lie around the pooled one of these clusters."""
         prior, residuals = family.precision_prior, points - cluster_means(points, labels)[labels]
-        prior.pooling.amount[:] = len(points) * (self.typical_pooling > 0)
+        prior.pooling.amount[:] = pooling
         shape, extra = self.least_shape + prior.pooling.amount[0], 1 / self.sharpness
         if self._is_diagonal:
             scatter = (residuals**2).sum(axis=0).reshape(len(prior.rate), -1).mean(axis=1) + extra

@@ -75,7 +75,7 @@ class TablePrior:
         # A measurement's range is about six deviations, and an indicator's only two.
         points = np.nan_to_num(np.hstack([half_whitened(warped), indicators[:, common] / 6]))
         labels = k_means(rng, points, self.gaussian.limit_start(len(data), most))
-        self.gaussian.start_rate(family.gaussians, warped, labels)
+        self.gaussian.start_rate(family.gaussians, warped, labels, self.gaussian.typical_pooling)
         return labels
 
     def regroup(

@@ -14,7 +14,9 @@ from pymc_simplex._sampler.interrupts import defer_interrupts
 type Arrays = dict[str, np.ndarray]
 
 _SMALLEST_PILOT = 500
-_PILOT_SWEEPS = 150
+_PILOT_SWEEPS = 100
+# While a start is pruned, each component must be worth this much log-likelihood for each row.
+_PRUNING_PENALTY, _PRUNING = 0.005, Schedule(sweeps=15, births=2, splits=8)
 # Python sees an interrupt only between calls of a kernel, so a call covers at most this many cells.
 _CELLS_PER_CALL = 200_000
 
@@ -109,6 +111,8 @@ class Chain:
             labels = self.prior.start(rng, self.family, self.data, min(self.count, n_rows))
             self.state.partition.labels[:n_rows] = labels
             self._start_from_labels(rng)
+            if n_rows >= _SMALLEST_PILOT:
+                self._prune(rng)
             return
         sample = rng.choice(self.data, n_rows // 4, replace=False)
         pilot = Chain(self.prior, sample, len(self.weights), self._between_calls, False)
@@ -152,6 +156,14 @@ class Chain:
 
     def _start_from_labels(self, rng: np.random.Generator) -> None:
         self.count, self.filled = self._run(*self._arguments(rng, Schedule(1, 0, 0), True, True))
+
+    def _prune(self, rng: np.random.Generator) -> None:
+        """Merge the pieces of k-means quickly. Among many rows, that takes hundreds of sweeps."""
+        penalties = _PRUNING_PENALTY * len(self.data) * np.arange(len(self.weights))
+        actual = self.count_prior
+        self.count_prior = tabulate_count_prior(self._log_count_prior - penalties, len(self.data))
+        self.advance(rng, _PRUNING)
+        self.count_prior = actual
 
     def _arguments(self, rng: np.random.Generator, schedule: Schedule, *flags: bool) -> tuple:
         return rng, self.family, self.count_prior, self.state, self.count, schedule, *flags
