@@ -31,8 +31,9 @@ def find_copies(values: np.ndarray, measured: np.ndarray | None = None) -> np.nd
     `measured` marks the columns that are not categories, which by default are all.
     """
     measured = np.ones(values.shape[1], bool) if measured is None else measured
-    keys = _hashed(values).sum(axis=1)
-    _, first, inverse, counts = np.unique_all(keys)
+    if not measured.any():
+        return np.zeros(len(values), bool)
+    _, first, inverse, counts = np.unique_all(_hashed(values).sum(axis=1))
     if not are_copies(values[first], counts, measured):
         return np.zeros(len(values), bool)
     is_later = first[inverse] != np.arange(len(values))

@@ -108,7 +108,9 @@ class GaussianPrior:
         """Avoid clusters with few rows for their features, which fit those rows too well to end."""
         return most if self._is_diagonal else min(most, max(6, n_rows // (2 * len(self.scale) + 1)))
 
-    def start_rate(self, family: Any, points: np.ndarray, labels: np.ndarray, pooling: float) -> None:
+    def start_rate(
+        self, family: Any, points: np.ndarray, labels: np.ndarray, pooling: float
+    ) -> None:
         """Begin with covariances that lie around the pooled one of these clusters."""
         prior, residuals = family.precision_prior, points - cluster_means(points, labels)[labels]
         prior.pooling.amount[:] = pooling

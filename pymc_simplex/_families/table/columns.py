@@ -100,10 +100,15 @@ class Column:
         """Return the position of each encoded cell among the levels, or -1."""
         if not self.levels:
             return np.full(len(cells), -1)
-        # Fractions match in single precision, in which some users hold them.
-        with np.errstate(over="ignore", invalid="ignore"):
-            codes, cells = (np.where(x % 1 == 0, x, x.astype("f")) for x in (self.codes, cells))
-        return pd.Index(codes).get_indexer(cells)
+        codes = self.codes
+        if (codes % 1).any():  # Fractions match in single precision, in which some users hold them.
+            with np.errstate(over="ignore"):
+                codes, cells = (
+                    np.where(x == np.floor(x), x, x.astype("f")) for x in (codes, cells)
+                )
+        order = np.argsort(codes)
+        nearest = order[np.searchsorted(codes[order[:-1]], cells)]
+        return np.where(codes[nearest] == cells, nearest, -1)
 
     def encode(self, cells: pd.Series) -> np.ndarray:
         """Turn the user's cells into numbers. A category that was never seen becomes missing."""

@@ -77,7 +77,7 @@ class RowDensities:
             rows,
             new_distances(rows),
             *new_measurements(columns, parts.measurements, rows),
-            np.array(parts.answers.T, order="C"),
+            np.array(parts.answers, order="C"),
             np.array(parts.counts.T, order="C"),
             log_units,
         )

@@ -114,7 +114,7 @@ class TablePrior:
             self.log_concentration_probabilities,
         )
         categories = Categories(
-            np.array(answers.T, order="C"),
+            np.array(answers, order="C"),
             self.columns.starts,
             self.frequencies,
             concentrations,

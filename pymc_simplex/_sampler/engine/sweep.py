@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from numpy.random import Generator
 
+from pymc_simplex._compile.jit import nonallocating
 from pymc_simplex._compile.linalg import fill
 from pymc_simplex._sampler.engine.birth_death import births_and_deaths
 from pymc_simplex._sampler.engine.count import CountPrior, draw_count, draw_weights
@@ -36,6 +37,21 @@ def run_sweeps(
     A family compiles this for itself with `kernel_for`. With `draws_unused`, the components that
     are off end as draws from the prior.
     """
+    # A kernel counts references to every array that it touches, which is slow to compile.
+    return _sweeps(rng, family, prior, state, count, schedule, starts_from_labels, draws_unused)
+
+
+@nonallocating
+def _sweeps(
+    rng: Generator,
+    family: Family,
+    prior: CountPrior,
+    state: State,
+    count: int,
+    schedule: Schedule,
+    starts_from_labels: bool,
+    draws_unused: bool,
+) -> tuple[int, int]:
     weights, partition, densities, allocation, tally = state
     labels, filled = partition.labels, count
     family.prepare()

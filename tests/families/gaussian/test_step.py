@@ -300,3 +300,13 @@ def test_predictive_sampling_and_log_likelihood():
     )
     densities = [stats.multivariate_normal.pdf(X, *p) for p in zip(means, covariances, strict=True)]
     np.testing.assert_allclose(idata.log_likelihood["y"][0, 0], np.log(w @ densities))
+
+
+@pytest.mark.slow
+def test_is_exact_when_another_step_changes_the_prior_on_the_count():
+    with pm.Model() as model:
+        mixture(FEW, count=pm.DiracDelta.dist(pm.DiscreteUniform("K", 1, 5)))
+        idata = pm.sample(6000, tune=500, chains=2, gaussian_split_merge={"sweeps": 3}, **QUIET)
+    assert (counts_of(idata) == idata.posterior["K"].values).all()
+    for count, probability in enumerate(count_posterior(model, np.full(5, 0.2)), 1):
+        assert_mean_is(counts_of(idata) == count, probability)

@@ -30,7 +30,7 @@ class Concentrations(NamedTuple):
 class Categories(NamedTuple):
     """A family. The L answers of all items lie end to end, and answer L means missing."""
 
-    answers: np.ndarray  # (items, rows)
+    answers: np.ndarray  # (rows, items)
     starts: Indices  # of each item's answers, and then L
     frequencies: Array  # (L,)
     concentrations: Concentrations
@@ -51,9 +51,8 @@ class Categories(NamedTuple):
     def measure(self, labels: Array, count: int) -> None:
         for k in range(count):
             self.clear_statistics(k)
-        for j in range(len(self.answers)):
-            for row in range(self.answers.shape[1]):
-                self.counts[np.uintp(labels[row]), self.answers[j, row]] += 1
+        for row in range(len(self.answers) if self.answers.shape[1] else 0):
+            _count_answers(self.answers, row, self.counts[np.uintp(labels[row])])
 
     def clear_statistics(self, k: int) -> None:
         fill(self.counts[k], 0.0)
@@ -62,14 +61,12 @@ class Categories(NamedTuple):
         add(self.counts[source], self.counts[target])
 
     def add_rows(self, k: int, batch: Indices, included: Array) -> None:
-        counts = self.counts[k]
-        for lane, row in enumerate(batch):
+        for lane in range(len(batch)):
             if included[lane]:
-                for j in range(len(self.answers)):
-                    counts[self.answers[j, row]] += 1
+                _count_answers(self.answers, batch[lane], self.counts[k])
 
     def prepare_predictive(self, k: int) -> None:
-        for j in range(len(self.answers)):
+        for j in range(self.answers.shape[1]):
             first, end = self.starts[j], self.starts[j + 1]
             concentration = self.concentrations.options[self.concentrations.chosen[j]]
             for a in range(first, end):
@@ -78,14 +75,12 @@ class Categories(NamedTuple):
             _to_log_shares(self.log_predictives[k, first:end])
 
     def add_log_predictive(self, k: int, batch: Indices, out: Array) -> None:
-        log_predictives = self.log_predictives[k]
-        for j in range(len(self.answers)):
-            for lane, row in enumerate(batch):
-                out[lane] += log_predictives[self.answers[j, np.uintp(row)]]
+        for lane in range(len(batch)):
+            out[lane] += _sum_over_answers(self.answers, batch[lane], self.log_predictives[k])
 
     def log_evidence(self, k: int) -> float:
         evidence = 0.0
-        for j in range(len(self.answers)):
+        for j in range(self.answers.shape[1]):
             first, end = self.starts[j], self.starts[j + 1]
             concentration = self.concentrations.options[self.concentrations.chosen[j]]
             counts, frequencies = self.counts[k, first:end], self.frequencies[first:end]
@@ -93,7 +88,7 @@ class Categories(NamedTuple):
         return evidence
 
     def propose(self, rng: Generator, k: int) -> None:
-        for j in range(len(self.answers)):
+        for j in range(self.answers.shape[1]):
             first, end = self.starts[j], self.starts[j + 1]
             concentration = self.concentrations.options[self.concentrations.chosen[j]]
             for a in range(first, end):
@@ -104,7 +99,7 @@ class Categories(NamedTuple):
     def update(self, rng: Generator, labels: Array, filled: int) -> None:
         """Propose another concentration for each item, with its probabilities summed out."""
         chosen, options, log_prior = self.concentrations
-        for j in range(len(self.answers)):
+        for j in range(self.answers.shape[1]):
             first, end = self.starts[j], self.starts[j + 1]
             old, new = chosen[j], pick(rng, len(options))
             if new == old:
@@ -122,10 +117,25 @@ class Categories(NamedTuple):
 
 @nonallocating
 def add_log_answers(answers: np.ndarray, log_probabilities: Array, out: Array) -> None:
-    """Add to each row the log probabilities of its answers, which are (items, rows)."""
-    for j in range(len(answers)):
-        for row in range(answers.shape[1]):
-            out[row] += log_probabilities[answers[j, row]]
+    """Add to each row the log probabilities of its answers."""
+    for row in range(len(answers) if answers.shape[1] else 0):
+        out[row] += _sum_over_answers(answers, row, log_probabilities)
+
+
+@nonallocating
+def _sum_over_answers(answers: np.ndarray, row: int, terms: Array) -> float:
+    # Two running sums, since each addition has to wait for the last.
+    n_items, even, odd = answers.shape[1], 0.0, 0.0
+    for pair in range(n_items // 2):
+        even += terms[answers[row, 2 * pair]]
+        odd += terms[answers[row, 2 * pair + 1]]
+    return even + odd + (terms[answers[row, n_items - 1]] if n_items % 2 else 0.0)
+
+
+@nonallocating
+def _count_answers(answers: np.ndarray, row: int, counts: Array) -> None:
+    for j in range(answers.shape[1]):
+        counts[answers[row, j]] += 1
 
 
 @nonallocating
