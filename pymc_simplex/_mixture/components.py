@@ -16,7 +16,7 @@ from pytensor.tensor import TensorType, TensorVariable
 from pymc_simplex._mixture.gaps import is_complete, replace_cells, skipping_gaps
 from pymc_simplex._mixture.gaussian import gaussian_logp
 from pymc_simplex._mixture.independent import IndependentRV, item_logp, joint_logp
-from pymc_simplex._mixture.linear import chosen_lines, link_of
+from pymc_simplex._mixture.links import chosen_lines, link_of
 from pymc_simplex._mixture.masses import outweighed, union
 from pymc_simplex._mixture.parameters import (
     Components,

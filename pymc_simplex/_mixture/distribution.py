@@ -23,7 +23,7 @@ from pymc_simplex._mixture.gaussian import WEIGHTS_CONSTRAINT, fused_logp
 from pymc_simplex._mixture.groups import numbered, read_groups
 from pymc_simplex._mixture.hooks import suited_to_rows
 from pymc_simplex._mixture.independent import IndependentRV, unnamed_distributions
-from pymc_simplex._mixture.linear import logits_of, scalar_predictor
+from pymc_simplex._mixture.links import logits_of
 from pymc_simplex._mixture.log_sum import (
     SwitchedOn,
     mix,
@@ -200,13 +200,12 @@ def _mixture_logp(
 
     logits = logits_of(w)
     if logits is not None and logits.ndim == 2 and not logits.type.broadcastable[0]:
-        gate = scalar_predictor(logits.T)  # The weights are those of a mixture of experts.
-        has_rows = groups is not None or value.ndim == op.ndim_supp + 1
-        if gate and has_rows and not (is_fused and op.ndim_supp):
-            on = SwitchedOn()(_one_for_each(pt.neq(gate.offsets.T, -np.inf), components))
-            logp = mix_by_logits(gate.lines(on), unit_logps(components, value, groups, on))
+        # The weights are those of a mixture of experts.
+        if not is_fused and (groups is not None or value.ndim == op.ndim_supp + 1):
+            on = SwitchedOn()(_one_for_each(logits > -np.inf, components))
+            logp = mix_by_logits(logits.T[on], unit_logps(components, value, groups, on))
             return refuse_new_gaps(logp, value)
-        w = softmax_of_lines(gate.lines(slice(None)) if gate else logits.T).T
+        w = softmax_of_lines(logits.T).T
 
     if moments and is_fused:
         mean, cov = moments

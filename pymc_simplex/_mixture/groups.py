@@ -84,9 +84,7 @@ def fix_number_of_groups(fgraph: FunctionGraph, node: Apply) -> list[TensorVaria
 optdb.register("fix_number_of_groups", dfs_rewriter(fix_number_of_groups), "jax", position=0.5)
 
 
-def add_by_group(values: TensorVariable, groups: TensorVariable | None) -> TensorVariable:
-    """Add up the columns of (components, rows) values that have the same id, if there are ids."""
-    if groups is None:
-        return values
+def add_by_group(values: TensorVariable, groups: TensorVariable) -> TensorVariable:
+    """Add up the columns of (components, rows) values that have the same id."""
     codes, count = numbered(groups)
     return Tally()(values, codes[None], count)

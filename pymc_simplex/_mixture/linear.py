@@ -1,4 +1,4 @@
-"""Reading a linear predictor, such as `intercept + X @ slopes.T`, from the graph that a user wrote.
+"""Reading linear utilities, such as `intercepts + X @ slopes.T`, from the graph that a user wrote.
 
 Once the data is told apart from the coefficients, only the components that are on need computing,
 and the data can be laid out once, with the rows along the axis that vector code runs on.
@@ -10,15 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 import pytensor.tensor as pt
-from pymc.pytensorf import constant_fold, resolve_shapes
-from pytensor.graph import Constant, Op
+from pymc.pytensorf import resolve_shapes
+from pytensor.graph import Constant
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.einsum import Einsum
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.math import Dot, Sum
 from pytensor.tensor.shape import Reshape, SpecifyShape
-from pytensor.tensor.special import Softmax
 
+from pymc_simplex._mixture.tabulation import laid_out
 from pymc_simplex._ops.observed import is_data, known_length
 
 
@@ -30,12 +30,6 @@ class Term(NamedTuple):
 
     data: TensorVariable
     coefficients: TensorVariable
-
-
-def laid_out(x: TensorVariable) -> TensorVariable:
-    """Compute constant data now, and store it in the order in which a kernel reads it."""
-    [folded] = constant_fold([x], raise_not_constant=False)
-    return x if isinstance(folded, TensorVariable) else pt.constant(np.ascontiguousarray(folded))
 
 
 def _varies(x: TensorVariable, axis: int | None) -> bool:
@@ -160,7 +154,7 @@ def linear_terms(x: TensorVariable, row: int | None, component: int | None) -> l
 class Predictor(NamedTuple):
     """`offsets[k, c] + sum over p of coefficients[k, c, p] * data[c, p, n]`.
 
-    Component `k` has such a number for row `n` in each column `c`: an option, or an item.
+    Component `k` has such a number for row `n` and each option `c`.
     """
 
     data: TensorVariable
@@ -169,18 +163,18 @@ class Predictor(NamedTuple):
 
     @classmethod
     def of(cls, terms: Sequence[Term], shape: Sequence[TensorVariable]) -> "Predictor":
-        """Gather terms whose sum broadcasts to a `shape` of rows, components and columns."""
-        n_rows, n_components, n_columns = shape
+        """Gather terms whose sum broadcasts to a `shape` of rows, components and options."""
+        n_rows, n_components, n_options = shape
         # These empty arrays serve if no term varies by row.
-        data = [pt.zeros((0, n_rows, n_columns))]
-        coefficients = [pt.zeros((0, n_components, n_columns))]
-        offsets = pt.zeros((n_components, n_columns), "float64")
+        data = [pt.zeros((0, n_rows, n_options))]
+        coefficients = [pt.zeros((0, n_components, n_options))]
+        offsets = pt.zeros((n_components, n_options), "float64")
         for term in terms:
             if _varies(term.data, 1):
                 count = term.data.shape[0]
-                data.append(pt.broadcast_to(term.data[:, :, 0], (count, n_rows, n_columns)))
+                data.append(pt.broadcast_to(term.data[:, :, 0], (count, n_rows, n_options)))
                 coefficients.append(
-                    pt.broadcast_to(term.coefficients[:, 0], (count, n_components, n_columns))
+                    pt.broadcast_to(term.coefficients[:, 0], (count, n_components, n_options))
                 )
             else:
                 offsets += (term.data * term.coefficients).sum(0)[0]
@@ -189,46 +183,3 @@ class Predictor(NamedTuple):
             pt.concatenate(coefficients[1:] or coefficients).astype("float64").transpose(1, 2, 0),
             offsets,
         )
-
-    def lines(self, chosen: TensorVariable | slice) -> TensorVariable:
-        """Evaluate the only column, giving (chosen components, rows)."""
-        return self.coefficients[chosen, 0] @ self.data[0] + self.offsets[chosen]
-
-
-def scalar_predictor(x: TensorVariable) -> Predictor | None:
-    """Read (components, rows) as a predictor with one column, if it is linear."""
-    if not all(_varies(x, axis) for axis in (0, 1)):
-        return None
-    x = x.T[..., None]
-    terms = linear_terms(x, 0, 1)
-    return Predictor.of(terms, resolve_shapes(tuple(x.shape))) if terms else None
-
-
-def link_of(x: TensorVariable) -> tuple[Op | None, TensorVariable]:
-    """Split `x` into the inverse link function that was applied last, if any, and its input."""
-    node = x.owner
-    if node and isinstance(node.op, DimShuffle):
-        link, predictor = link_of(node.inputs[0])
-        return link, node.op(predictor)
-    if node and node.op in (pt.exp, pt.sigmoid, pt.softplus):
-        return node.op, node.inputs[0]
-    return None, x
-
-
-def chosen_lines(stacked: TensorVariable, chosen: TensorVariable) -> TensorVariable:
-    """Return `stacked[chosen]`. If that is a function of a linear predictor, compute no others."""
-    link, inside = link_of(stacked)
-    if stacked.ndim != 2 or not (predictor := scalar_predictor(inside)):
-        return stacked[chosen]
-    lines = predictor.lines(chosen).astype(stacked.dtype)
-    return link(lines) if link else lines
-
-
-def logits_of(p: TensorVariable) -> TensorVariable | None:
-    """Return the scores of which `p` is the softmax over the last axis, if it is one."""
-    node = p.owner
-    if node and isinstance(node.op, DimShuffle) and node.op.is_left_expand_dims:
-        logits = logits_of(node.inputs[0])
-        return None if logits is None else node.op(logits)
-    is_softmax = node and isinstance(node.op, Softmax) and node.op.axis == (p.ndim - 1,)
-    return node.inputs[0] if is_softmax else None

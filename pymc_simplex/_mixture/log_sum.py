@@ -109,6 +109,7 @@ def mix(
 
 
 def _log_total(lines: TensorVariable) -> TensorVariable:
+    """Return the log of the sum of the exponentials along the first axis."""
     return mix(pt.ones(lines.shape[:1]), lines)
 
 
@@ -119,4 +120,4 @@ def softmax_of_lines(logits: TensorVariable) -> TensorVariable:
 
 def mix_by_logits(logits: TensorVariable, log_values: TensorVariable) -> TensorVariable:
     """Do as `mix` for weights that are the softmax of (components, rows) `logits`."""
-    return _log_total(logits + log_values) - _log_total(logits)
+    return _log_total(pt.where(logits > -np.inf, logits + log_values, -np.inf)) - _log_total(logits)

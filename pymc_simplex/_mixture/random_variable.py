@@ -21,7 +21,7 @@ from pymc_simplex._mixture.parameters import Components, broadcasts_freely, item
 
 def resized(components: Components, size: Any) -> list[TensorVariable]:
     """Give the components the batch shape of a mixture of this size."""
-    # Their sizes refer to the originals, whose idle generators would break JAX's second draw.
+    # Their sizes refer to the originals, whose unused generators would break JAX's second draw.
     stock = MixtureRV._resize_components(size, *components)
     return [change_dist_size(each, batch_shape(each)) for each in stock]
 
@@ -40,7 +40,7 @@ def _labels(w: TensorVariable, uniforms: TensorVariable) -> TensorVariable:
     return (uniforms[..., None] >= cdf / cdf[..., -1:]).sum(-1)
 
 
-def _pick(
+def _own_draws(
     components: Components, labels: TensorVariable, ndim_supp: int, dtype: Any
 ) -> TensorVariable:
     """Keep, of the draws from all the components, those of the component that each row has."""
@@ -70,7 +70,7 @@ class SparseMixtureRV(MixtureRV):
         rng, weights, *draws = stand_ins = [variable.type() for variable in inputs]
         rows = tuple(draws[0].shape)[: len(size)]
         next_rng, uniforms = pt.random.uniform(size=rows, rng=rng, return_next_rng=True)
-        outputs = [next_rng, _pick(draws, _labels(weights, uniforms), ndim_supp, dtype)]
+        outputs = [next_rng, _own_draws(draws, _labels(weights, uniforms), ndim_supp, dtype)]
         core = [f"s{axis}" for axis in range(ndim_supp)]
         each = ",".join(core if draws[1:] else ["w", *core])
         signature = f"[rng],(w){f',({each})' * len(draws)}->[rng],({','.join(core)})"
@@ -103,7 +103,7 @@ class GroupedMixtureRV(SymbolicRandomVariable):
         codes, _ = numbered(ids)
         is_shared = all(weights.type.broadcastable[:-1])
         labels = _labels(weights if is_shared else weights[codes], uniforms[codes])
-        outputs = [next_rng, _pick(draws, labels, ndim_supp, dtype)]
+        outputs = [next_rng, _own_draws(draws, labels, ndim_supp, dtype)]
         return cls(stand_ins, outputs, ndim_supp=ndim_supp)(*inputs)
 
     def update(self, node: Apply) -> dict[Variable, Variable]:

@@ -11,23 +11,19 @@ from typing import NamedTuple
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.pytensorf import resolve_shapes
+from pymc.pytensorf import constant_fold, resolve_shapes
 from pymc.vartypes import discrete_types
 from pytensor.graph import Constant
 from pytensor.tensor import TensorVariable
 
 from pymc_simplex._mixture.gaps import is_complete
-from pymc_simplex._mixture.groups import add_by_group, numbered
 from pymc_simplex._mixture.hooks import marginalises_gaps
-from pymc_simplex._mixture.linear import laid_out
-from pymc_simplex._mixture.lookup import LookUp, Tally
+from pymc_simplex._mixture.lookup import LookUp
 from pymc_simplex._mixture.parameters import broadcasts_freely
 from pymc_simplex._mixture.tails import with_finite_gradient
 from pymc_simplex._ops.observed import known_length
 
 _MOST_LEVELS = 256
-# This stands for the log of zero in a product with counts, where zero times -inf would be NaN.
-_IMPOSSIBLE = -1e250
 
 
 class Levels(NamedTuple):
@@ -35,6 +31,12 @@ class Levels(NamedTuple):
 
     first: int
     number: int | TensorVariable
+
+
+def laid_out(x: TensorVariable) -> TensorVariable:
+    """Compute constant data now, and store it in the order in which a kernel reads it."""
+    [folded] = constant_fold([x], raise_not_constant=False)
+    return x if isinstance(folded, TensorVariable) else pt.constant(np.ascontiguousarray(folded))
 
 
 def levels_of(items: TensorVariable, cells: TensorVariable) -> Levels | None:
@@ -101,20 +103,8 @@ def _by_patterns(
     return LookUp()(patterns, laid_out((codes + n_patterns * np.arange(n_lookups)).T))
 
 
-def _by_counts(
-    table: TensorVariable, entries: TensorVariable, codes: TensorVariable, count: TensorVariable
-) -> TensorVariable:
-    """Return each group's sum of `table[:, entry]`, from how often the group has each entry."""
-    n_entries = table.type.shape[1]
-    counts = Tally()(pt.ones((1, codes.shape[0])), entries * count + codes, n_entries * count)
-    logps = pt.maximum(table, _IMPOSSIBLE) @ laid_out(counts.reshape((n_entries, count)))
-    return pt.where(logps > _IMPOSSIBLE / 2, logps, -np.inf)
-
-
-def tabulated_logps(
-    table: TensorVariable, levels: Levels, cells: TensorVariable, groups: TensorVariable | None
-) -> TensorVariable:
-    """Return the units' log masses, from a table of `log_masses` and (rows, items) of data."""
+def tabulated_logps(table: TensorVariable, levels: Levels, cells: TensorVariable) -> TensorVariable:
+    """Return the rows' log masses, from a table of `log_masses` and (rows, items) of data."""
     n_rows, n_columns = (known_length(length) or 0 for length in cells.shape)
     cells = pt.specify_shape(cells, (None, n_columns)).astype("float64") - levels.first
     is_level = (cells >= 0) & (cells < levels.number) & pt.eq(cells, pt.floor(cells))
@@ -129,12 +119,6 @@ def tabulated_logps(
     base, n_components = levels.number + len(extras), table.shape[0]
     added = pt.broadcast_to(np.array(extras), (n_components, n_columns, len(extras)))
     table = pt.concatenate([table, added], axis=2).reshape((n_components, n_columns * base))
-    entries = (digits + base * np.arange(n_columns)).astype("int64").T
-
-    if not isinstance(base, int):
-        return add_by_group(LookUp()(table, entries), groups)
-    if groups is not None:
-        codes, count = numbered(groups)
-        if (n_groups := known_length(count)) and n_groups * base < 8 * n_rows:
-            return _by_counts(table, entries, codes, count)
-    return add_by_group(_by_patterns(table, digits, n_rows, base), groups)
+    if isinstance(base, int):
+        return _by_patterns(table, digits, n_rows, base)
+    return LookUp()(table, (digits + base * np.arange(n_columns)).astype("int64").T)

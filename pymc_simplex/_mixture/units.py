@@ -11,52 +11,43 @@ from pytensor.tensor import TensorVariable
 from pymc_simplex._mixture.components import component_logps
 from pymc_simplex._mixture.groups import add_by_group
 from pymc_simplex._mixture.independent import IndependentRV
+from pymc_simplex._mixture.logit import logit_logps
 from pymc_simplex._mixture.parameters import Components, component_count, support_ndim
-from pymc_simplex._mixture.predictors import logit_logps, normal_logps
 from pymc_simplex._mixture.tabulation import Levels, levels_of, log_masses, tabulated_logps
 from pymc_simplex._ops.observed import is_data
 
-type Groups = TensorVariable | None
-
 
 def _batch_logps(
-    batch: TensorVariable, value: TensorVariable, groups: Groups, chosen: TensorVariable
+    batch: TensorVariable, value: TensorVariable, chosen: TensorVariable
 ) -> TensorVariable | None:
     """Try the faster code on a scalar family, whose last axis holds items if `value` has them."""
     if levels := levels_of(batch, value):
         table = log_masses(batch, value.ndim, levels)
-        cells = pt.shape_padright(value, 2 - value.ndim)
-        return tabulated_logps(table[chosen], levels, cells, groups)
-    logps = normal_logps(batch, value, groups, chosen)
-    return logit_logps(batch, value, groups, chosen) if logps is None else logps
+        return tabulated_logps(table[chosen], levels, pt.shape_padright(value, 2 - value.ndim))
+    return logit_logps(batch, value, chosen)
 
 
 def _column_logps(
-    columns: Components, value: TensorVariable, groups: Groups, chosen: TensorVariable
+    columns: Components, value: TensorVariable, chosen: TensorVariable
 ) -> TensorVariable:
     """Add up columns of different families. The discrete ones share their lookups."""
     value = pt.specify_shape(value, (None, len(columns)))
     found = {j: levels_of(each, value[:, j]) for j, each in enumerate(columns)}
     fixed = {j: levels for j, levels in found.items() if levels and isinstance(levels.number, int)}
-    others = (j for j in found if j not in fixed)
-    parts = [unit_logps([columns[j]], value[:, j], groups, chosen) for j in others]
+    parts = [_row_logps([columns[j]], value[:, j], chosen) for j in found if j not in fixed]
     if fixed:
         # Counting each column from its own lowest level keeps the shared table narrow.
         firsts, numbers = zip(*fixed.values(), strict=True)
         shared = Levels(0, max(numbers))
         tables = [log_masses(columns[j], 1, shared._replace(first=fixed[j].first)) for j in fixed]
         cells = value[:, [*fixed]] - np.array(firsts)
-        parts.append(tabulated_logps(pt.concatenate(tables, axis=1)[chosen], shared, cells, groups))
+        parts.append(tabulated_logps(pt.concatenate(tables, axis=1)[chosen], shared, cells))
     return sum(parts)
 
 
-def unit_logps(
-    components: Components,
-    value: TensorVariable,
-    groups: Groups = None,
-    chosen: TensorVariable | None = None,
+def _row_logps(
+    components: Components, value: TensorVariable, chosen: TensorVariable | None
 ) -> TensorVariable:
-    """Do as `component_logps`, and add up the rows that have the same id in `groups`."""
     node, ndim_supp = components[0].owner, support_ndim(components)
     is_row_of_items = isinstance(node.op, IndependentRV) and ndim_supp == 1
     is_one_batch = not components[1:] and components[0].ndim <= value.ndim + 1
@@ -64,9 +55,19 @@ def unit_logps(
         [count] = resolve_shapes([component_count(components)])
         lines = pt.arange(count) if chosen is None else chosen
         if is_row_of_items and node.inputs[1:]:
-            return _column_logps(node.inputs, value, groups, lines)
+            return _column_logps(node.inputs, value, lines)
         batch = node.inputs[0] if is_row_of_items else components[0]
-        if (logps := _batch_logps(batch, value, groups, lines)) is not None:
+        if (logps := _batch_logps(batch, value, lines)) is not None:
             return logps
-    logps = component_logps(components, value, chosen)
+    return component_logps(components, value, chosen)
+
+
+def unit_logps(
+    components: Components,
+    value: TensorVariable,
+    groups: TensorVariable | None = None,
+    chosen: TensorVariable | None = None,
+) -> TensorVariable:
+    """Do as `component_logps`, and add up the rows that have the same id in `groups`."""
+    logps = _row_logps(components, value, chosen)
     return logps if groups is None else add_by_group(logps.sum([*range(2, logps.ndim)]), groups)

@@ -1,4 +1,4 @@
-"""The kernels for linear predictors and for tables of levels, and the graphs that reach them."""
+"""The kernels for logits and for tables of levels, and the graphs that reach them."""
 
 from functools import cache
 
@@ -13,8 +13,8 @@ from pytensor.graph import ancestors, vectorize_graph
 from scipy import special, stats
 
 import pymc_simplex as ps
+from pymc_simplex._mixture.logit import LogitGradients, LogitLogps
 from pymc_simplex._mixture.lookup import LookUp, Tally
-from pymc_simplex._mixture.predictors import PredictorGradients, PredictorLogps
 from tests.mixture.checks import (
     direct_sum,
     evaluate,
@@ -48,18 +48,16 @@ def assert_kernel_equals_definition(op, types, arrays):
 SIZES = st.sampled_from([0, 1, 31, 32, 257]), st.integers(1, 3), st.integers(1, 4)
 
 
-@given(*SIZES, st.integers(0, 3), st.booleans())
-def test_predictor_kernels_equal_their_definitions(n, k, c, p, is_logit):
+@given(*SIZES, st.integers(0, 3))
+def test_logit_kernels_equal_their_definitions(n, k, c, p):
     rng = np.random.default_rng(n)
-    choices = rng.choice([*range(c), np.nan], (int(is_logit), n))
+    choices = rng.choice([*range(c), np.nan], (1, n))
     arrays = [*(rng.normal(size=size) for size in [(c, p, n), (k, c, p), (k, c)]), choices]
     arrays[0] = np.array(arrays[0], order="CF"[k % 2])
-    types = pt.dtensor3, pt.dtensor3, pt.dmatrix, pt.TensorType("float64", (int(is_logit), None))
-    assert_kernel_equals_definition(PredictorLogps(), types, arrays)
+    types = pt.dtensor3, pt.dtensor3, pt.dmatrix, pt.TensorType("float64", (1, None))
+    assert_kernel_equals_definition(LogitLogps(), types, arrays)
     cotangents = rng.normal(size=(k, n))
-    assert_kernel_equals_definition(
-        PredictorGradients(), (*types, pt.dmatrix), [*arrays, cotangents]
-    )
+    assert_kernel_equals_definition(LogitGradients(), (*types, pt.dmatrix), [*arrays, cotangents])
 
 
 @given(*SIZES)
@@ -115,18 +113,9 @@ def test_linear_utilities_reach_the_kernel_however_they_are_written(form, in_con
         return direct_sum(W, logps, IDS).sum()
 
     point = np.cos(np.arange(18.0)).reshape(3, 6)
-    assert (PredictorLogps in kinds(model.logp())) == (form != "not linear")
+    assert (LogitLogps in kinds(model.logp())) == (form != "not linear")
     expected = with_central_differences(total, point)
     np.testing.assert_allclose(value_and_gradient(model, point), expected, 1e-6, 1e-6)
-
-
-def test_equal_rows_are_evaluated_once():
-    rows, a = np.arange(120) % 40, pt.vector(shape=(3,))
-    logits, y = X[rows, None, :, 0] * a[:, None], np.r_[CHOICES, CHOICES, CHOICES[::-1]]
-    logp = pm.logp(ps.SparseMixture.dist(W, pm.Categorical.dist(logit_p=logits)), y)
-    assert LookUp in kinds(logp)
-    expected = special.log_softmax(evaluate(logits, {a: [1, 2, -1]}), -1)[np.arange(120), :, y]
-    np.testing.assert_allclose(evaluate(logp, {a: [1, 2, -1]}), direct_sum(W, expected))
 
 
 @pytest.mark.parametrize(
@@ -226,8 +215,12 @@ def test_a_level_that_nobody_chose_leaves_the_gradient_finite():
 
 @pytest.mark.parametrize(
     "family",
-    [lambda a: pm.Poisson.dist(pt.exp(a)), lambda a: pm.Normal.dist(X[:, 0, :1] * a, pt.exp(a))],
-    ids=["table", "predictor"],
+    [
+        lambda a: pm.Poisson.dist(pt.exp(a)),
+        lambda a: pm.Normal.dist(X[:, 0, :1] * a, pt.exp(a)),
+        lambda a: pm.Categorical.dist(logit_p=X[:, None, :, 0] * a[:, None]),
+    ],
+    ids=["table", "regression", "logit"],
 )
 def test_second_derivatives_and_batches(family):
     a = pt.vector(shape=(3,))
