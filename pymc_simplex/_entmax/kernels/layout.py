@@ -54,17 +54,27 @@ def row_largest(x: Lanes, side_by_side: bool) -> Lanes:
 @inline
 def gather_short(rows: np.ndarray, first: int, buffer: np.ndarray) -> None:
     """Lay the WIDTH rows from `first` on side by side, repeating the last if they run out."""
+    count = min(WIDTH, len(rows) - first)
     for k in range(rows.shape[1]):
-        for lane in range(WIDTH):
-            buffer[np.uintp(k * WIDTH + lane)] = rows[np.uintp(min(first + lane, len(rows) - 1)), k]
+        if count == WIDTH:  # A fixed number of lanes lets the compiler unroll the loop.
+            for lane in range(WIDTH):
+                buffer[np.uintp(k * WIDTH + lane)] = rows[np.uintp(first + lane), k]
+        else:
+            for lane in range(WIDTH):
+                buffer[k * WIDTH + lane] = rows[first + min(lane, count - 1), k]
 
 
 @inline
 def scatter_short(buffer: np.ndarray, first: int, rows: np.ndarray) -> None:
     """Undo `gather_short`."""
+    count = min(WIDTH, len(rows) - first)
     for k in range(rows.shape[1]):
-        for lane in range(min(WIDTH, len(rows) - first)):
-            rows[np.uintp(first + lane), k] = buffer[np.uintp(k * WIDTH + lane)]
+        if count == WIDTH:
+            for lane in range(WIDTH):
+                rows[np.uintp(first + lane), k] = buffer[np.uintp(k * WIDTH + lane)]
+        else:
+            for lane in range(count):
+                rows[first + lane, k] = buffer[k * WIDTH + lane]
 
 
 @inline

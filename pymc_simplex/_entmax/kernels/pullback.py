@@ -38,6 +38,7 @@ SERIES_RADIUS = 0.25
 #: Slopes are capped this far below overflow, in logarithms, so that they can be summed.
 LOG_HEADROOM = 30.0
 _LARGEST_LOG_SLOPE = math.log(np.finfo(np.float64).max) - LOG_HEADROOM
+_CACHED_ENTRIES = 1024
 # The buffers. The first holds the probabilities until their slopes replace them.
 _SLOPES, _ALPHA_SLOPES, _COTANGENTS = range(3)
 
@@ -52,19 +53,42 @@ def sparsemax_pullback(p: np.ndarray, cotangent: np.ndarray) -> np.ndarray:
 
 @subroutine
 def _centre(p: np.ndarray, cotangent: np.ndarray) -> np.ndarray:
+    """Work in flat loops, which become vector code. In short rows, choices would be branches."""
     gradient = np.empty(p.shape)
-    for i in range(p.shape[0]):
-        total, count = 0.0, 0
-        for k in range(p.shape[1]):
-            g, on = cotangent[i, k], p[i, k] > 0
-            total += g if on else 0.0
-            count += on
-        mean = total / count
-        for k in range(p.shape[1]):
+    n_rows, length = p.shape
+    flat_p, flat_cotangent, flat = p.reshape(-1), cotangent.reshape(-1), gradient.reshape(-1)
+    step = 1 + _CACHED_ENTRIES // max(length, 1)
+    for first in range(0, n_rows, step):
+        last = min(first + step, n_rows)
+        entries = range(np.uintp(first * length), np.uintp(last * length))
+        for j in entries:
+            given = flat_cotangent[j]
+            flat[j] = given if flat_p[j] > 0 else 0.0
+        for i in range(np.uintp(first), np.uintp(last)):
+            mean = _mean_on_support(p, gradient, i)
+            for k in range(length):
+                gradient[i, k] -= mean
+        for j in entries:
             # Off the support, p is what the gradient should be: zero, or NaN in a row of NaN.
-            centred, probability = cotangent[i, k] - mean, p[i, k]
-            gradient[i, k] = centred if probability > 0 else probability
+            centred, probability = flat[j], flat_p[j]
+            flat[j] = centred if probability > 0 else probability
     return gradient
+
+
+@inline
+def _mean_on_support(p: np.ndarray, values: np.ndarray, i: int) -> float:
+    """Average a row of `values`, which are zero wherever `p` is."""
+    amount, count, whole = 0.0, 0, p.shape[1] - p.shape[1] % WIDTH
+    if whole:
+        amounts, counts = repeat(0.0), repeat(0.0)
+        for start in range(0, whole, WIDTH):
+            amounts += load(values, (i, start))
+            counts += where(load(p, (i, start)) > 0.0, 1.0, 0.0)
+        amount, count = total(amounts), int(total(counts))
+    for k in range(np.uintp(whole), np.uintp(p.shape[1])):
+        amount += values[i, k]
+        count += p[i, k] > 0
+    return amount / count
 
 
 @kernel

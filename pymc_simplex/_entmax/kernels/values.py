@@ -85,12 +85,14 @@ def _normalize(rows: np.ndarray, alphas: np.ndarray | None) -> np.ndarray:
             peak = repeat(top)
 
         valid = (abs(peak) < np.inf) & (degree >= 0.0) & (degree < np.inf)
-        up_to_two, above_two = valid & (degree <= 1.0), valid & (degree > 1.0)
-        if any_of(up_to_two):
-            count = _solve_up_to_two(
-                buffers, positions, count, side_by_side, peak, degree, up_to_two, alphas
-            )
-        if alphas is not None:  # noqa: SIM102 (Numba prunes only a test that stands alone)
+        if alphas is None:
+            count = _project(buffers, positions, count, side_by_side, peak)
+        else:
+            up_to_two, above_two = valid & (degree <= 1.0), valid & (degree > 1.0)
+            if any_of(up_to_two):
+                count = _solve_up_to_two(
+                    buffers, positions, count, side_by_side, peak, degree, up_to_two
+                )
             if any_of(above_two):
                 count = _solve_above_two(
                     buffers, positions, count, side_by_side, peak, degree, above_two
@@ -109,6 +111,39 @@ def _normalize(rows: np.ndarray, alphas: np.ndarray | None) -> np.ndarray:
 
 
 @inline
+def _project(
+    buffers: np.ndarray, positions: np.ndarray, count: int, side_by_side: bool, peak: Lanes
+) -> int:
+    """Raise the threshold of sparsemax by Michelot's steps. Return the entries still in play.
+
+    Each step halves either those entries or the surplus of the sum over one, so the time is linear
+    in the length of the row.
+    """
+    scores, threshold = buffers[_SCORES], repeat(-1.0)
+    for start in range(0, count, WIDTH):
+        store(scores, start, load(scores, start) - peak)
+    while True:
+        if not side_by_side:
+            store(scores, count, repeat(-np.inf))
+        # Two loops, since AVX2 has too few registers for both sums.
+        mass, in_support = repeat(0.0), repeat(0.0)
+        for start in range(0, count, WIDTH):
+            mass += maximum(load(scores, start) - threshold, 0.0)
+        for start in range(0, count, WIDTH):
+            in_support += where(load(scores, start) > threshold, 1.0, 0.0)
+        step = (row_total(mass, side_by_side) - 1.0) / row_total(in_support, side_by_side)
+        if not any_of(step > _ROUNDING):
+            break
+        threshold += where(step > _ROUNDING, step, 0.0)
+        if not side_by_side and count > max(WIDTH, 2 * total(in_support)):
+            count = keep_above(0.0, largest(threshold) - _ROUNDING, scores, positions, count)
+    for start in range(0, count, WIDTH):
+        p = load(scores, start) - threshold
+        store(buffers, (_RESULT, start), where(p > 0.0, maximum(p - step, 0.0), 0.0))
+    return count
+
+
+@inline
 def _solve_up_to_two(
     buffers: np.ndarray,
     positions: np.ndarray,
@@ -117,13 +152,11 @@ def _solve_up_to_two(
     peak: Lanes,
     degree: Lanes,
     chosen: Mask,
-    alphas: np.ndarray | None,
 ) -> int:
     """Raise the threshold by Newton's method, for alpha up to 2. Return the entries still in play.
 
     `sum(p) ** degree` is convex in the threshold, so no step overshoots. For softmax one step is
-    exact, and for sparsemax the steps are Michelot's. Each of those halves either the entries in
-    play or the surplus of the sum over one, so the time is linear in the length of the row.
+    exact, and for sparsemax the steps are those of `_project`.
     """
     quadratic = not any_of(degree != 0.5)
     # `_finish` squares the error, provided that p has a bounded second derivative.
@@ -135,10 +168,7 @@ def _solve_up_to_two(
         mass, slope, in_support = repeat(0.0), repeat(0.0), repeat(0.0)
         for start in range(0, count, WIDTH):
             lead = load(buffers, (_SCORES, start)) - peak - threshold
-            if alphas is None:
-                p = maximum(1.0 + lead, 0.0)
-                s = where(p > 0.0, 1.0, 0.0)
-            elif quadratic:
+            if quadratic:
                 s = maximum(1.0 + 0.5 * lead, 0.0)
                 p = s * s
             else:
@@ -150,9 +180,7 @@ def _solve_up_to_two(
             in_support += where(p > 0.0, 1.0, 0.0)
         mass, slope = row_total(mass, side_by_side), row_total(slope, side_by_side)
 
-        if alphas is None:
-            step = (mass - 1.0) / slope
-        elif quadratic:
+        if quadratic:
             step = 2.0 * (mass - sqrt(mass)) / slope
         else:
             step = -_tsallis_log(1.0 / mass, degree) * mass / slope
