@@ -4,9 +4,19 @@ import math
 
 import numpy as np
 
-from pymc_simplex._compile.blocks import BLOCK, new_block, normalise, read_column
+from pymc_simplex._compile.blocks import BLOCK, new_block, read_column
+from pymc_simplex._compile.elementary import exp, log
 from pymc_simplex._compile.jit import kernel, nonallocating, subroutine
-from pymc_simplex._compile.lanes import WIDTH, lane_numbers, load, repeat, store, total, where
+from pymc_simplex._compile.lanes import (
+    WIDTH,
+    lane_numbers,
+    load,
+    maximum,
+    repeat,
+    store,
+    total,
+    where,
+)
 from pymc_simplex._compile.linalg import Array
 from pymc_simplex._mixture.kernels.gaps import check_no_gaps
 from pymc_simplex._mixture.kernels.gaussian import (
@@ -35,6 +45,8 @@ ROWS, TOTAL, D_X, D_W, D_MEAN, D_COV = range(6)
 # With a shared covariance, the rows are whitened once, relative to the first mean. That would lose
 # digits if another mean lay more than this many standard deviations away, so it is not done then.
 _MOST_WHITENED_DISTANCE = 1e3
+# The lines of the block `by_row`. The scale is zero past the last row.
+_SCALE, _LOG_DENSITY, _SUM, _SCALE_OVER_SUM = range(4)
 
 type Results = tuple[Array, Array, Array, Array, Array, Array]
 
@@ -83,27 +95,56 @@ def _fill_centres(mean: Array, on: np.ndarray, whiteners: Array, centres: Array)
 
 
 @nonallocating
-def _scaled_total(log_sums: Array, scale: Array, start: int, count: int, scales: Array) -> float:
-    """Fill `scales` for a block, with zeros past `count`, and return its scaled log-likelihood."""
-    if len(scale) > 1:
-        for row in range(count):
-            scales[0, row] = scale[np.uintp(start + row)]
-    running = repeat(0.0)
+def _exponentiate(terms: Array, lines: int, count: int, by_row: Array) -> None:
+    """Turn log terms into terms over each row's largest, and note that peak and their sum.
+
+    The sum is NaN if the row is impossible, or has a NaN term.
+    """
     for at in range(0, count, WIDTH):
-        given = load(scales, (0, at)) if len(scale) > 1 else repeat(scale[0])
-        factor = where(lane_numbers() < count - at, given, 0.0)
-        store(scales, (0, at), factor)
-        running += where(factor != 0.0, factor * load(log_sums, (0, at)), 0.0)
-    return total(running)
+        peak = repeat(-np.inf)
+        for line in range(lines):
+            peak = maximum(load(terms, (line, at)), peak)
+        store(by_row, (_LOG_DENSITY, at), peak)
+        store(by_row, (_SUM, at), repeat(0.0))
+    for line in range(lines):
+        for at in range(0, count, WIDTH):
+            term = exp(load(terms, (line, at)) - load(by_row, (_LOG_DENSITY, at)))
+            store(terms, (line, at), maximum(term, 0.0))
+            store(by_row, (_SUM, at), load(by_row, (_SUM, at)) + term)
 
 
 @nonallocating
-def _scale_shares(shares: Array, line: int, scales: Array, count: int) -> float:
-    """Scale a line of shares, and return its sum."""
+def _scaled_total(by_row: Array, scale: Array, start: int, count: int, wants_rows: bool) -> float:
+    """Fill the rest of `by_row`, and return the block's scaled log-likelihood.
+
+    If only that total is wanted, one logarithm serves the product of many rows' sums.
+    """
+    if len(scale) > 1:
+        for row in range(count):
+            by_row[_SCALE, row] = scale[np.uintp(start + row)]
+    running, product = repeat(0.0), repeat(1.0)
+    for at in range(0, count, WIDTH):
+        given = load(by_row, (_SCALE, at)) if len(scale) > 1 else repeat(scale[0])
+        factor, mass = where(lane_numbers() < count - at, given, 0.0), load(by_row, (_SUM, at))
+        store(by_row, (_SCALE, at), factor)
+        store(by_row, (_SCALE_OVER_SUM, at), where(mass >= 1.0, factor / mass, 0.0))
+        log_density = where(mass >= 1.0, load(by_row, (_LOG_DENSITY, at)), -np.inf)
+        if wants_rows or len(scale) > 1:
+            log_density += log(maximum(load(by_row, (_SUM, at)), 1.0))
+            store(by_row, (_LOG_DENSITY, at), log_density)
+        else:
+            product *= where(lane_numbers() < count - at, maximum(mass, 1.0), 1.0)
+        running += where(factor != 0.0, factor * log_density, 0.0)
+    return total(running + scale[0] * log(product))
+
+
+@nonallocating
+def _scale_shares(terms: Array, line: int, by_row: Array, count: int) -> float:
+    """Turn a line of terms into scaled shares, and return their sum."""
     running = repeat(0.0)
     for at in range(0, count, WIDTH):
-        share = load(shares, (line, at)) * load(scales, (0, at))
-        store(shares, (line, at), share)
+        share = load(terms, (line, at)) * load(by_row, (_SCALE_OVER_SUM, at))
+        store(terms, (line, at), share)
         running += share
     return total(running)
 
@@ -147,7 +188,7 @@ def gaussian_mixture(
         offsets[line] = log_peaks[on[line] % len(cov)] + log_weight
 
     points, weighted, shares = new_block(n_features), new_block(n_features), new_block(len(on))
-    log_sums, scales = new_block(1), new_block(1)
+    by_row = new_block(4)
     for start in range(0, n_rows, BLOCK):
         count = min(BLOCK, n_rows - start)
         for i in range(n_features):
@@ -161,17 +202,17 @@ def gaussian_mixture(
                 whitener = whiteners[on[line] % len(cov)]
                 log_densities(points, count, centres[line], whitener, offsets[line], shares, line)
         if len(w) > 1:
-            add_log_weights(w, on, start, count, shares, log_sums)
-        normalise(shares, len(on), count, log_sums)
+            add_log_weights(w, on, start, count, shares, by_row)
+        _exponentiate(shares, len(on), count, by_row)
+        log_likelihood[()] += _scaled_total(by_row, scale, start, count, len(rows) > 0)
         if len(rows):
             for row in range(count):
-                rows[np.uintp(start + row)] = log_sums[0, row]
-        log_likelihood[()] += _scaled_total(log_sums, scale, start, count, scales)
+                rows[np.uintp(start + row)] = by_row[_LOG_DENSITY, row]
         if not wants_gradients:
             continue
 
         for line in range(len(on)):
-            k, mass = on[line], _scale_shares(shares, line, scales, count)
+            k, mass = on[line], _scale_shares(shares, line, by_row, count)
             c = k % len(cov)
             masses[c] += mass
             if len(w) == 1:
@@ -182,7 +223,7 @@ def gaussian_mixture(
             if not wants_scatter or (is_white and line < len(on) - 1):
                 continue
             if is_white:  # All the components share one scatter matrix, about the first centre.
-                sum_weighted_deviations(shares, scales, points, centres, count, weighted)
+                sum_weighted_deviations(shares, by_row, points, centres, count, weighted)
             else:
                 weigh_deviations(shares, line, points, centres[line], count, weighted)
             for i in range(n_features):
