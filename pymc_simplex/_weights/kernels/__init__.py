@@ -1,6 +1,6 @@
 """The coordinates in which NUTS samples `SparseWeights`, and their density.
 
-The manual's page on `SparseWeights` derives the formulas. In short, rank the first K coordinates
+The manual's page of mathematics derives the formulas. In short, rank the first K coordinates
 from high to low, and lift them all so that the smallest allowed count is above zero. Then:
 
 - the count is the largest that the prior allows, up to the number of positive coordinates;
