@@ -30,7 +30,7 @@ def with_alpha_by_row(x: Array, alpha: Array) -> Array:
             above_two, _solve_above_two(x, jnp.where(above_two, degree, jnp.nan)), up_to_two
         )
 
-    if x.size < 1000:  # XLA would spend longer on the branch than on the idle solver
+    if x.size < 1000:  # XLA would spend longer on the branch than on the unused solver
         return solve_both().T
     return lax.cond(above_two.any(), solve_both, lambda: _solve_up_to_two(x, degree)).T
 

@@ -13,7 +13,7 @@ from pymc_simplex._sampler.jump_moves.target import Target
 
 ACCEPTANCES = {f"{move}_acceptance": (float, ()) for move in MOVES}
 
-# For most of tuning, a component is cut in two every so many draws, and left for NUTS to pull apart
+# For most of tuning, a component is cut in two every so many draws, and left for NUTS to separate
 # before the jumps resume. This finds clusters that no blind proposal would land on.
 _CUT_EVERY = 12
 _DRAWS_TO_SETTLE = 6

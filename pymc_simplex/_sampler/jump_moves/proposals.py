@@ -16,12 +16,12 @@ _PARAMETERS_PER_DRAW = 3
 
 
 class ProposalLearner:
-    """Remembers idle components, components in use, and pairs that one component could replace."""
+    """Remembers components that are off or on, and pairs that one component could replace."""
 
     def __init__(self, target: Target, positions: np.ndarray, observations: float) -> None:
         self._target, self._positions, self._draws = target, positions, 0
         dimension = positions.shape[1]
-        self._idle = np.empty((0, dimension))
+        self._off = np.empty((0, dimension))
         self._seen = np.empty((0, 2, dimension))  # parameters, and their widths
         self._pairs = np.empty((0, 4, dimension))  # the parent, its widths, the shift and the gap
         self._pair_logits = np.empty(0)
@@ -36,7 +36,7 @@ class ProposalLearner:
         """Take in a state of the chain."""
         weights, dimension = x[: self._target.size], self._positions.shape[1]
         self._draws += 1
-        self._idle = np.concatenate([self._idle, x[self._positions[weights == 0]]])[-4 * _MEMORY :]
+        self._off = np.concatenate([self._off, x[self._positions[weights == 0]]])[-4 * _MEMORY :]
         if self._draws % _FIT_EVERY == 0:
             self._fit()
         if self._draws % (2 + dimension // _PARAMETERS_PER_DRAW):
@@ -89,10 +89,10 @@ class ProposalLearner:
         return widths
 
     def _fit(self) -> None:
-        sample = self._idle if len(self._idle) >= 10 else self._seen[:, 0]
+        sample = self._off if len(self._off) >= 10 else self._seen[:, 0]
         centre = sample.mean(0) if len(sample) else np.zeros_like(self._noise)
         self._spread = spread = np.maximum(sample.std(0) if len(sample) else 1.0, self._noise)
-        idle = make_normals(centre, np.outer([0.9, 1.1, 2.0], spread))
+        off = make_normals(centre, np.outer([0.9, 1.1, 2.0], spread))
 
         copies = (len(self._seen) // 3 + 1, 1)
         newborn = make_normals(
@@ -117,7 +117,7 @@ class ProposalLearner:
             np.concatenate([zeros + np.inf, 2 * math.sqrt(len(spread)) * widths]),
         )
         shifts = np.ascontiguousarray(np.concatenate([zeros, shifts]))
-        self.proposals = Proposals(idle, newborn, self._share, splits, suited, shifts)
+        self.proposals = Proposals(off, newborn, self._share, splits, suited, shifts)
 
 
 def _remember(memory: np.ndarray, entry: object, place: float) -> np.ndarray:

@@ -11,7 +11,7 @@ from pymc.util import RandomGenerator, get_value_vars_from_user_vars
 from pytensor.tensor import TensorVariable
 
 from pymc_simplex._sampler.interrupts import defer_interrupts
-from pymc_simplex._sampler.jump_moves.chain import Block, Chain, Settings
+from pymc_simplex._sampler.jump_moves.alternation import Alternation, Block, Settings
 from pymc_simplex._sampler.jump_moves.jumps import ACCEPTANCES, acceptance_rates
 from pymc_simplex._sampler.jump_moves.own_parameters import target_and_components
 from pymc_simplex._sampler.jump_moves.step import can_jump
@@ -100,28 +100,30 @@ class NutsWithJumps(BlockedStep):
         self._blocks = _make_blocks(model, weights, self.vars, point, compile_kwargs)
         for block in self._blocks:
             trial = self._settings._replace(max_treedepth=0)
-            Chain(block, trial, 0, np.random.default_rng(0)).compile(point)
+            Alternation(block, trial, 0, np.random.default_rng(0)).compile(point)
 
     def setup_chain(self, rng: RandomGenerator, tune: int, draws: int) -> None:
         """Start afresh, on the model's present data."""
         super().setup_chain(rng, tune, draws)
         for block in self._blocks:
             block.target.follow_data()
-        self._chains = [Chain(block, self._settings, tune, self.rng) for block in self._blocks]
+        self._alternations = [
+            Alternation(block, self._settings, tune, self.rng) for block in self._blocks
+        ]
         self._tuning_draws_left, self._divergences = tune, 0
 
     @defer_interrupts()
     def step(self, point: PointType) -> tuple[PointType, StatsType]:
         """Draw each vector of weights in turn, and pool the statistics of their rounds."""
         rounds = []
-        for chain in self._chains:
-            point, transitions, logp = chain.draw(point)
+        for each in self._alternations:
+            point, transitions, logp = each.draw(point)
             rounds += transitions
         depths, gradients, acceptances, divergences, energies = zip(*rounds, strict=True)
         self._tuning_draws_left -= 1
         self._divergences += any(divergences) and self._tuning_draws_left < 0
         stats = {
-            "step_size": chain.nuts.step_size,
+            "step_size": each.nuts.step_size,
             "mean_tree_accept": sum(acceptances) / len(rounds),
             "energy": energies[-1],
             "model_logp": logp,
@@ -133,7 +135,9 @@ class NutsWithJumps(BlockedStep):
             "reached_max_treedepth": max(depths) == self._settings.max_treedepth,
         }
         if self._settings.moves:
-            stats |= acceptance_rates(np.sum([chain.jumps.tally for chain in self._chains], axis=0))
+            stats |= acceptance_rates(
+                np.sum([each.jumps.tally for each in self._alternations], axis=0)
+            )
         return point, [stats]
 
     @staticmethod

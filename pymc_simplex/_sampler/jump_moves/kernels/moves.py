@@ -1,4 +1,4 @@
-"""The reversible jumps. Each changes a state, and returns the log of its Hastings ratio.
+"""The reversible jumps. Each changes the components, and returns the log of its Hastings ratio.
 
 A birth and a split turn on a component with a share of the weight that it is taken from. A death
 and a merge undo them, so their ratios are the same numbers with the opposite sign. A move that
@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pymc_simplex._compile.jit import kernel, subroutine
+from pymc_simplex._sampler.engine.metropolis import pick
 from pymc_simplex._sampler.jump_moves.kernels.calls import call
 from pymc_simplex._sampler.jump_moves.kernels.normals import (
     Normals,
@@ -19,7 +20,6 @@ from pymc_simplex._sampler.jump_moves.kernels.normals import (
     log_densities,
     log_density,
     log_sum_exp,
-    pick,
     pick_by_logs,
 )
 
@@ -29,7 +29,7 @@ BIRTH, DEATH, SPLIT, MERGE, SWAP, TRANSFER, RESPLIT = range(len(MOVES))
 _EQUALLY_LIKELY_MOVES = (*[BIRTH, DEATH, SPLIT, MERGE] * 4, SWAP, TRANSFER, RESPLIT)
 
 
-class State(NamedTuple):
+class ComponentValues(NamedTuple):
     """The K weights, and a row of parameters for each."""
 
     weights: np.ndarray
@@ -41,7 +41,7 @@ class Proposals(NamedTuple):
 
     Attributes
     ----------
-    idle
+    off
         For the parameters of a component that is switched off: close to their prior.
     newborn
         For those of one that is born: the prior, or near a component that has been seen.
@@ -57,7 +57,7 @@ class Proposals(NamedTuple):
         parent is wider than its parts, for example.
     """
 
-    idle: Normals
+    off: Normals
     newborn: Normals
     share: Normals
     splits: Normals
@@ -87,14 +87,14 @@ def _nth_label(weights: np.ndarray, on: np.bool_, n: int) -> int:
 def _pick_label(weights: np.ndarray, on: np.bool_, rng: np.random.Generator) -> int:
     """Draw one of the components that are on, or one of those that are off."""
     count = _count(weights)
-    return _nth_label(weights, on, pick(count if on else len(weights) - count, rng))
+    return _nth_label(weights, on, pick(rng, count if on else len(weights) - count))
 
 
 @subroutine
 def _pick_pair(weights: np.ndarray, rng: np.random.Generator) -> tuple[int, int]:
     """Draw two components that are on, and return the heavier first."""
     count = _count(weights)
-    i, j = pick(count, rng), pick(count - 1, rng)
+    i, j = pick(rng, count), pick(rng, count - 1)
     first, second = _nth_label(weights, np.True_, i), _nth_label(weights, np.True_, j + (j >= i))
     return (first, second) if weights[first] >= weights[second] else (second, first)
 
@@ -119,12 +119,12 @@ def _birth_log_ratio(count: int, size: int, logit: np.ndarray, proposals: Propos
 
 
 @subroutine
-def _birth(state: State, proposals: Proposals, rng: np.random.Generator) -> float:
+def _birth(components: ComponentValues, proposals: Proposals, rng: np.random.Generator) -> float:
     """Turn on a component, with weight taken from all the others.
 
     Half of the births and deaths leave its parameters as they are, which suits any prior.
     """
-    weights, parameters = state
+    weights, parameters = components
     count, size = _count(weights), len(weights)
     if count == size:
         return -np.inf
@@ -136,14 +136,14 @@ def _birth(state: State, proposals: Proposals, rng: np.random.Generator) -> floa
     weights[new] = _expit(logit[0])
     log_ratio = _birth_log_ratio(count, size, logit, proposals)
     if parameters.size > 0 and rng.random() < 0.5:
-        log_ratio += _redraw(parameters[new], proposals.newborn, proposals.idle, rng)
+        log_ratio += _redraw(parameters[new], proposals.newborn, proposals.off, rng)
     return log_ratio
 
 
 @subroutine
-def _death(state: State, proposals: Proposals, rng: np.random.Generator) -> float:
+def _death(components: ComponentValues, proposals: Proposals, rng: np.random.Generator) -> float:
     """Turn off a component, and share its weight among all the others."""
-    weights, parameters = state
+    weights, parameters = components
     count, size = _count(weights), len(weights)
     if count < 2:
         return -np.inf
@@ -156,7 +156,7 @@ def _death(state: State, proposals: Proposals, rng: np.random.Generator) -> floa
     logit[0] = math.log(share / rest)
     log_ratio = -_birth_log_ratio(count - 1, size, logit, proposals)
     if parameters.size > 0 and rng.random() < 0.5:
-        log_ratio += _redraw(parameters[gone], proposals.idle, proposals.newborn, rng)
+        log_ratio += _redraw(parameters[gone], proposals.off, proposals.newborn, rng)
     return log_ratio
 
 
@@ -212,9 +212,9 @@ def _split_log_ratio(
 
 
 @subroutine
-def _split(state: State, proposals: Proposals, rng: np.random.Generator) -> float:
+def _split(components: ComponentValues, proposals: Proposals, rng: np.random.Generator) -> float:
     """Divide a component in two. The heavier part keeps the label."""
-    weights, parameters = state
+    weights, parameters = components
     count, size = _count(weights), len(weights)
     if count == size:
         return -np.inf
@@ -226,20 +226,20 @@ def _split(state: State, proposals: Proposals, rng: np.random.Generator) -> floa
     if split[0] > 0:
         return -np.inf
     weight, share, mean = weights[old], _expit(split[0]), np.empty(len(heavier))
-    idle = log_density(proposals.idle, lighter)
+    log_off = log_density(proposals.off, lighter)
     weights[old], weights[new] = (1 - share) * weight, share * weight
     for j in range(len(mean)):
         mean[j] = heavier[j] - proposals.shifts[way, j]
         heavier[j] = mean[j] - share * split[1 + j]
         lighter[j] = heavier[j] + split[1 + j]
     explanations = _log_explanations(proposals, mean, split)
-    return idle + _split_log_ratio(count, size, weight, split[0], suitabilities, explanations)
+    return log_off + _split_log_ratio(count, size, weight, split[0], suitabilities, explanations)
 
 
 @subroutine
-def _merge(state: State, proposals: Proposals, rng: np.random.Generator) -> float:
+def _merge(components: ComponentValues, proposals: Proposals, rng: np.random.Generator) -> float:
     """Join two components under the label of the heavier."""
-    weights, parameters = state
+    weights, parameters = components
     count, size = _count(weights), len(weights)
     if count < 2:
         return -np.inf
@@ -255,10 +255,12 @@ def _merge(state: State, proposals: Proposals, rng: np.random.Generator) -> floa
     for j in range(len(heavier)):
         heavier[j] += proposals.shifts[way, j]
     weights[kept], weights[gone] = weight, 0.0
-    draw(proposals.idle, rng, lighter)
+    draw(proposals.off, rng, lighter)
     suitabilities = _log_suitabilities(proposals, heavier, np.False_)
-    idle = log_density(proposals.idle, lighter)
-    return -idle - _split_log_ratio(count - 1, size, weight, split[0], suitabilities, explanations)
+    log_off = log_density(proposals.off, lighter)
+    return -log_off - _split_log_ratio(
+        count - 1, size, weight, split[0], suitabilities, explanations
+    )
 
 
 @subroutine
@@ -284,36 +286,38 @@ def _transfer(weights: np.ndarray, rng: np.random.Generator) -> float:
 
 
 @subroutine
-def _propose(move: int, state: State, proposals: Proposals, rng: np.random.Generator) -> float:
+def _propose(
+    move: int, components: ComponentValues, proposals: Proposals, rng: np.random.Generator
+) -> float:
     if move == BIRTH:
-        return _birth(state, proposals, rng)
+        return _birth(components, proposals, rng)
     if move == DEATH:
-        return _death(state, proposals, rng)
+        return _death(components, proposals, rng)
     if move == SWAP:
-        return _swap(state.weights, rng)
+        return _swap(components.weights, rng)
     if move == TRANSFER:
-        return _transfer(state.weights, rng)
+        return _transfer(components.weights, rng)
     # A resplit is a merge followed by a split, which frees a label even if the count is fixed.
-    log_ratio = 0.0 if move == SPLIT else _merge(state, proposals, rng)
+    log_ratio = 0.0 if move == SPLIT else _merge(components, proposals, rng)
     if move != MERGE and log_ratio > -np.inf:
-        log_ratio += _split(state, proposals, rng)
+        log_ratio += _split(components, proposals, rng)
     return log_ratio
 
 
 @subroutine
-def _read(x: np.ndarray, positions: np.ndarray, state: State) -> None:
+def _read(x: np.ndarray, positions: np.ndarray, components: ComponentValues) -> None:
     for k in range(len(positions)):
-        state.weights[k] = x[k]
+        components.weights[k] = x[k]
         for j in range(positions.shape[1]):
-            state.parameters[k, j] = x[positions[k, j]]
+            components.parameters[k, j] = x[positions[k, j]]
 
 
 @subroutine
-def _write(state: State, positions: np.ndarray, x: np.ndarray) -> None:
+def _write(components: ComponentValues, positions: np.ndarray, x: np.ndarray) -> None:
     for k in range(len(positions)):
-        x[k] = state.weights[k]
+        x[k] = components.weights[k]
         for j in range(positions.shape[1]):
-            x[positions[k, j]] = state.parameters[k, j]
+            x[positions[k, j]] = components.parameters[k, j]
 
 
 @kernel
@@ -332,23 +336,23 @@ def jump(
     `logp` is the address of the log probability, `positions` are those of each component's
     parameters in `x`, and `allowed` tells which of the counts 1..K the prior allows.
     """
-    state = State(np.empty(len(positions)), np.empty(positions.shape))
+    components = ComponentValues(np.empty(len(positions)), np.empty(positions.shape))
     candidate, current = x.copy(), call(logp, x)[0]
     for _ in range(attempts):
-        move = _EQUALLY_LIKELY_MOVES[pick(len(_EQUALLY_LIKELY_MOVES), rng)]
-        _read(x, positions, state)
-        log_ratio = _propose(move, state, proposals, rng)
+        move = _EQUALLY_LIKELY_MOVES[pick(rng, len(_EQUALLY_LIKELY_MOVES))]
+        _read(x, positions, components)
+        log_ratio = _propose(move, components, proposals, rng)
         # The reverse move passes through the same forbidden counts, so the ratios multiply.
         for _ in range(len(allowed)):
-            if move > MERGE or log_ratio == -np.inf or allowed[_count(state.weights) - 1]:
+            if move > MERGE or log_ratio == -np.inf or allowed[_count(components.weights) - 1]:
                 break
-            log_ratio += _propose(move, state, proposals, rng)
+            log_ratio += _propose(move, components, proposals, rng)
         if not math.isfinite(log_ratio):
             continue
-        _write(state, positions, candidate)
+        _write(components, positions, candidate)
         proposed = call(logp, candidate)[0]
         tally[0, move] += 1
         if proposed < np.inf and math.log(rng.random()) < proposed - current + log_ratio:
-            _write(state, positions, x)
+            _write(components, positions, x)
             current = proposed
             tally[1, move] += 1

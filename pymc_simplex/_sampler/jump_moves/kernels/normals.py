@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pymc_simplex._compile.jit import subroutine
+from pymc_simplex._sampler.engine.metropolis import pick
 
 
 class Normals(NamedTuple):
@@ -20,12 +21,6 @@ def make_normals(means: np.ndarray, scales: np.ndarray) -> Normals:
     """Broadcast the means and scales to matrices, and work out the heights."""
     means, scales = (np.array(a, "float64", order="C") for a in np.broadcast_arrays(means, scales))
     return Normals(means, scales, -np.log(math.sqrt(2 * math.pi) * scales).sum(1))
-
-
-@subroutine
-def pick(size: int, rng: np.random.Generator) -> int:
-    """Draw one of 0, ..., size - 1."""
-    return int(rng.random() * size)
 
 
 @subroutine
@@ -61,7 +56,7 @@ def draw_row(normals: Normals, row: int, rng: np.random.Generator, out: np.ndarr
 @subroutine
 def draw(normals: Normals, rng: np.random.Generator, out: np.ndarray) -> None:
     """Draw from the equal mixture."""
-    draw_row(normals, pick(len(normals.means), rng), rng, out)
+    draw_row(normals, pick(rng, len(normals.means)), rng, out)
 
 
 @subroutine

@@ -10,8 +10,8 @@ import math
 import numpy as np
 
 from pymc_simplex._compile.jit import kernel, nonallocating
+from pymc_simplex._sampler.engine.metropolis import pick
 from pymc_simplex._sampler.jump_moves.kernels.calls import call
-from pymc_simplex._sampler.jump_moves.kernels.normals import pick
 
 MOST_REFITTED = 24
 
@@ -78,7 +78,7 @@ def refit(
             back -= 0.5 * _squared_distance(x, labels[:count], lower, centre)
 
         # Drop up to two components and add up to two. The reverse exchanges those numbers.
-        dropped, added = pick(3, rng), pick(3, rng)
+        dropped, added = pick(rng, 3), pick(rng, 3)
         new_count, log_ratio = count - dropped + added, back
         if dropped > count or added > size - count or not 0 < new_count <= MOST_REFITTED:
             continue
@@ -86,11 +86,11 @@ def refit(
             order[k] = labels[k]
         choices = 1.0
         for i in range(dropped):
-            end, place = count - 1 - i, pick(count - i, rng)
+            end, place = count - 1 - i, pick(rng, count - i)
             order[end], order[place] = order[place], order[end]
             choices *= (count - i) / (size - new_count - i)
         for i in range(added):
-            place = count + i + pick(size - count - i, rng)
+            place = count + i + pick(rng, size - count - i)
             order[count - dropped + i], order[place] = order[place], order[count + i]
             choices *= (size - count - i) / (new_count - i)
 

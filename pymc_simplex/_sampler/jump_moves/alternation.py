@@ -30,7 +30,7 @@ class Settings(NamedTuple):
     max_treedepth: int
 
 
-class Chain:
+class Alternation:
     """Alternates between jumps and NUTS, and tunes both."""
 
     def __init__(
