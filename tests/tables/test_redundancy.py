@@ -75,13 +75,17 @@ def test_columns_computed_from_several():
     rng = np.random.default_rng(0)
     parts = pd.DataFrame(rng.gamma(9, 5, (300, 3)), columns=[*"abc"])
     height, weight = rng.normal(1.7, 0.1, 300).round(2), rng.normal(75, 12, 300).round()
+    answers = make_answers(size=1000)
     tables = [
         parts.assign(result=parts.sum(axis=1)),
         parts.assign(result=parts.sum(axis=1)).round(1),
         parts.assign(result=parts.mean(axis=1).round()),
         parts.assign(result=parts.a * parts.b),
         pd.DataFrame({"height": height, "weight": weight, "result": (weight / height**2).round(1)}),
-        make_answers().assign(result=make_answers().sum(axis=1)),
+        answers.assign(result=answers.sum(axis=1)),
+        answers.assign(result=answers.any(axis=1)),
+        parts.assign(result=parts.a + parts.b > 100),
+        pd.DataFrame({"height": height, "weight": weight, "result": weight / height**2 > 30}),
         (parts // 20).assign(result=(parts // 20).sum(axis=1)),
     ]
     for table in tables:
@@ -158,6 +162,7 @@ def test_columns_that_the_same_groups_drive_all_stay(distance, n_groups, decimal
     assert not set_aside(table)
     if distance > 8:
         assert not set_aside(table.assign(group=[f"group {i}" for i in groups]))
+        assert not set_aside(table.assign(is_first=groups == 0))
 
 
 def test_columns_that_are_merely_correlated_all_stay():

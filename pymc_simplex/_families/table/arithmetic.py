@@ -1,4 +1,4 @@
-"""Finding the measurements that are computed from other columns: sums, products and ratios.
+"""Finding the columns that are computed from several: sums, products, and thresholds of those.
 
 Each column is regressed on the others, as they are and as logarithms. What is left of a column that
 was measured is noise, which the components' covariances describe. What is left of one that was
@@ -7,32 +7,34 @@ computed is nothing, rounding or an offset, whose stripes they would take for cl
 
 import numpy as np
 
+from pymc_simplex._families.table.thresholds import separating_weights
+
 FEWEST_INFORMATIVE = 10  # In a handful of rows, or of rare answers, columns can agree by chance.
 
 # The residual's standard deviation over the column's: below the first it is negligible whatever
 # its cause, and above the second it is evidence whatever its cause.
 _NEGLIGIBLE, _SUBSTANTIAL = 0.01, 0.15
 _ROUNDINGS = 5  # An error of up to one step has about this many times the variance of rounding.
-_MOST_COLUMNS = 400
+_MOST_COLUMNS, _MOST_IN_A_THRESHOLD = 400, 50
 _RIDGE = 1e-11
 
 
 def computed_columns(
     rows: np.ndarray, measured: list[int], flags: list[int], free: list[int]
 ) -> dict[int, list[int]]:
-    """Map each `free` measurement that is computed from others, or from binary `flags`, to those.
+    """Map each `free` measurement or binary flag that is computed from others to those.
 
     `measured` lists the columns from the one that is best kept to the one that is best left out.
     """
     sources: dict[int, list[int]] = {}
-    if not measured or len(measured) > _MOST_COLUMNS:
+    if len(measured) > _MOST_COLUMNS:
         return sources
     flags = flags if len(measured + flags) <= min(_MOST_COLUMNS, len(rows) / 4) else []
     logs = rows.copy()
     logs[:, measured] = np.log(np.where(rows[:, measured] > 0, rows[:, measured], np.nan))
     steps = np.zeros(rows.shape[1])
     steps[measured] = [_spacing(rows[:, j])[0] for j in measured]
-    for cells in (rows, logs):
+    for cells in (rows, logs) if measured else (rows,):
         kept = [j for j in measured if j not in sources]
         for columns in _sets_to_search(cells, kept, flags):
             columns = [j for j in columns if j not in sources]
@@ -45,6 +47,7 @@ def computed_columns(
                 widths = widths * np.exp(-np.median(block, axis=0))
             is_free = np.isin(columns, free) & np.isin(columns, measured)
             found = _search(block, widths, is_free)
+            found |= _search_flags(block, np.isin(columns, free) & ~is_free, list(found))
             sources |= {columns[i]: [columns[k] for k in others] for i, others in found.items()}
     return sources
 
@@ -139,6 +142,25 @@ def _search(cells: np.ndarray, steps: np.ndarray, is_free: np.ndarray) -> dict[i
         terms = np.argsort(-abs(slopes[:, j]), kind="stable")
         sources[left[result]] = [left[k] for k in terms if is_term[k, j] and k != result]
         left = np.delete(left, result)
+    return sources
+
+
+def _search_flags(cells: np.ndarray, is_flag: np.ndarray, gone: list[int]) -> dict[int, list[int]]:
+    """Leave out each flag that is a threshold of a sum, as "any of the above" is."""
+    z, sources = _standardised(cells)[0], {}
+    explained = 1 - 1 / _precision(z).diagonal()
+    # Even a threshold that 3% of the rows pass has this much of its variance explained.
+    for j in np.flatnonzero(is_flag & (explained > 0.15)).tolist():
+        others = np.setdiff1d(np.arange(len(is_flag)), [j, *gone, *sources])
+        n_rare = min(np.sum(z[:, j] > 0), np.sum(z[:, j] < 0))
+        # Any few rows can be cut off from the rest, given enough columns (Cover 1965).
+        if (
+            1 < len(others) <= _MOST_IN_A_THRESHOLD
+            and n_rare > 5 * len(others) + FEWEST_INFORMATIVE
+        ):
+            weights = separating_weights(z[:, others], z[:, j] > 0, n_rare / 100)
+            if weights is not None:
+                sources[j] = others[abs(weights) > 0.2 * abs(weights).max()].tolist()
     return sources
 
 

@@ -13,12 +13,12 @@ import numpy as np
 
 from pymc_simplex._families.table.arithmetic import FEWEST_INFORMATIVE, computed_columns
 from pymc_simplex._families.table.columns import CATEGORICAL_TYPES, Column
+from pymc_simplex._families.table.thresholds import marks_groups
 
 _MOST_ROWS, _FEWEST_ROWS, _MOST_COMPARISONS = 4000, 500, 5e8
 _EXCEPTIONS = 0.01  # of those that unrelated columns would show, to allow for typing errors
 _UNCLEAR_IN_TIES = 0.1  # the share of a column's variance that the other's rounding may hide
 _ORDERS = 1e7  # Rare answers that could lie in so many places do not lie together by chance.
-_VALLEY = 8  # Rows are this many times sparser between two groups than within them.
 
 
 class _Cells(NamedTuple):
@@ -72,11 +72,10 @@ def find_redundant(
         and cells[y].is_measured
         and 2 * len(cells[y].values) > len(cells[x].values)
     }
-    rows = rows[is_first]
     sources |= computed_columns(rows, measured, flags, candidates)
     if other_scales:
         rows[:, list(other_scales)] = rows[:, list(other_scales.values())]
-        measured = [j for j in measured if j not in sources]
+        measured, flags = ([j for j in kept if j not in sources] for kept in (measured, flags))
         sources |= computed_columns(rows, measured, flags, candidates)
     return sources
 
@@ -148,14 +147,14 @@ def _determines(x: _Cells, y: _Cells, is_first: np.ndarray, is_finer: bool) -> b
     counted = both & is_first if x.is_measured else both
     # A measurement is modelled as smooth, so it can't stand for another that jumps about with it.
     if not (x.is_measured and y.is_measured) and _is_looked_up(x.ranks[counted], y.ranks[counted]):
-        return not (x.is_measured and _marks_groups(x.values[x.ranks[both]], y.ranks[both]))
+        return not (x.is_measured and marks_groups(x.values[x.ranks[both]], y.ranks[both]))
     if not x.is_measured:
         return False
     along, across = x.ranks[both], y.ranks[both].astype(int)
     if not y.is_measured:  # Bands may be named in any order.
         centres = np.bincount(across, along) / np.maximum(np.bincount(across), 1)
         across = centres.argsort().argsort()[across]
-    return _is_a_curve(along, across) and not _marks_groups(x.values[along], across)
+    return _is_a_curve(along, across) and not marks_groups(x.values[along], across)
 
 
 def _is_looked_up(x: np.ndarray, y: np.ndarray) -> bool:
@@ -180,18 +179,3 @@ def _is_a_curve(x: np.ndarray, y: np.ndarray) -> bool:
         if turns <= (chances > 2 * FEWEST_INFORMATIVE) + _EXCEPTIONS * chances:
             return True
     return False
-
-
-def _marks_groups(x: np.ndarray, y: np.ndarray) -> bool:
-    """Tell whether `y` changes only in the valleys between groups of `x`, which drive them both."""
-    values, first, counts = np.unique(x, return_index=True, return_counts=True)
-    sizes, reach = counts[1:] + counts[:-1], len(values) // 100
-    sparsity = np.diff(values) / sizes  # between each value and the next
-
-    def is_valley(cut: int) -> bool:
-        sides = slice(cut), slice(cut + 1, None)
-        usual = max(np.median(sparsity[side].repeat(sizes[side])) for side in sides)
-        return sparsity[max(cut - reach, 0) : cut + reach + 1].mean() > _VALLEY * usual
-
-    cuts = np.flatnonzero(np.diff(y[first])).tolist()
-    return all(0 < cut < len(sizes) - 1 and is_valley(cut) for cut in cuts)
