@@ -147,7 +147,8 @@ def _search(cells: np.ndarray, steps: np.ndarray, is_free: np.ndarray) -> dict[i
 
 def _search_flags(cells: np.ndarray, is_flag: np.ndarray, gone: list[int]) -> dict[int, list[int]]:
     """Leave out each flag that is a threshold of a sum, as "any of the above" is."""
-    z, sources = _standardised(cells)[0], {}
+    sources: dict[int, list[int]] = {}
+    z, _ = _standardised(cells)
     explained = 1 - 1 / _precision(z).diagonal()
     # Even a threshold that 3% of the rows pass has this much of its variance explained.
     for j in np.flatnonzero(is_flag & (explained > 0.15)).tolist():
