@@ -225,6 +225,10 @@ class Columns:
         """The measurements, the counts and the ordered columns, by position."""
         return {j: column for j, column in enumerate(self.all) if column.is_measured}
 
+    @property
+    def is_rounded(self) -> bool:
+        return any(column.step for column in self.measured.values())
+
     @cached_property
     def steps(self) -> np.ndarray:
         """What each of those is rounded to, as a share of its range."""

@@ -58,7 +58,7 @@ def _log_measurements(columns: Columns, cells: TensorVariable, variables: Variab
     both = seen[:, None, :, None] & seen[:, None, None, :]
     factors = pt.linalg.cholesky(pt.where(both, variables["covariance"], np.eye(len(span))))
     squares = (pt.linalg.solve_triangular(factors, residuals, lower=True, b_ndim=1) ** 2).sum(-1)
-    if columns.steps.any():
+    if columns.is_rounded:
         deviations = seen * columns.spreads * span * pt.exp(log_slopes)
         precisions = pt.diagonal(pt.linalg.inv(variables["covariance"]), axis1=-2, axis2=-1)
         squares += deviations**2 @ precisions.T

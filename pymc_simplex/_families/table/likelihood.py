@@ -70,7 +70,7 @@ class RowDensities:
     """Some rows, laid out to be evaluated at many draws."""
 
     def __init__(self, columns: Columns, parts: Parts) -> None:
-        rows = arrange_rows(parts.measurements, columns.steps.any())
+        rows = arrange_rows(parts.measurements, columns.is_rounded)
         # Densities are in the data's units, and the kernel's in units of the ranges.
         log_units = -np.log(columns.ranges[1]) @ rows.observed
         self._arguments = (

@@ -100,7 +100,7 @@ class TablePrior:
 
     def new_family(self, data: np.ndarray, cap: int) -> Product:
         (shares, answers, _), (low, span, _) = self.columns.split(data), self.columns.ranges
-        gaussians = self.gaussian.new_family(low + span * shares, cap, self.columns.steps.any())
+        gaussians = self.gaussian.new_family(low + span * shares, cap, self.columns.is_rounded)
         is_plain = ~(abs(shares - 0.5) > 0.501).any(axis=1)
         gaussians.rows.weights[: len(data)] = is_plain & (len(span) > 0)
         scales, tails = new_measurements(self.columns, shares, gaussians.rows)

@@ -171,7 +171,7 @@ def test_jumps_may_be_added_and_silence_the_warning():
         w = mixture(cap=2, covariance_type="diag")
         step = ps.JumpMoves(w, moves=1, compile_kwargs={"mode": "FAST_COMPILE"})
         assert (counts_of(pm.sample(5, tune=20, chains=1, step=step, **QUIET)) == 2).all()
-        pm.Potential("pull", w.max())
+        pm.Potential("penalty", w.max())
     assert list(assign_step_methods(model, step)[1]) == [Nuts]
 
 
@@ -180,7 +180,7 @@ def test_jumps_may_be_added_and_silence_the_warning():
     ("use", "claimed"),
     [
         (lambda x: pm.Deterministic("total", x.sum()), True),
-        (lambda x: pm.Potential("pull", -(x**2).sum()), False),
+        (lambda x: pm.Potential("penalty", -(x**2).sum()), False),
         (lambda x: pm.Normal("free", pm.Deterministic("total", x.max())), False),
         (lambda x: pm.Normal("seen", x.max(), observed=1.0), False),
     ],

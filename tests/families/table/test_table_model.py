@@ -137,7 +137,7 @@ def test_the_step_is_chosen_for_copies_but_not_for_altered_models():
         assert ps.TableSplitMerge.claims(copy) == set(copy.free_RVs)
     assert not ps.TableSplitMerge.claims(pm.do(model, {"c_dof": 5.0}))
     with model:
-        pm.Potential("pull", -model["c_stray"])
+        pm.Potential("penalty", -model["c_stray"])
     assert not ps.TableSplitMerge.claims(model)
 
 

@@ -23,6 +23,7 @@ from pymc_simplex._compile.jit import nonallocating
 from pymc_simplex._compile.lanes import WIDTH, largest, load, repeat, sqrt, store, where
 from pymc_simplex._compile.linalg import Array, Indices, log_diagonal
 from pymc_simplex._families.gaussian.kernels.wishart import fill_covariance, fill_precision
+from pymc_simplex._sampler.engine.family import plain_int
 from pymc_simplex._sampler.engine.state import padded_length
 
 LOG_ROOT_2_PI = math.log(2 * math.pi) / 2
@@ -149,7 +150,7 @@ def fill_own_distances(
     rows: Rows, labels: Array, k: int, mean: Array, whitener: Array, out: Distances
 ) -> None:
     """Do what `fill_distances` does, for the rows of component k alone."""
-    log_peak, next_row = log_diagonal(whitener) - len(mean) * LOG_ROOT_2_PI, np.intp(0)
+    log_peak, next_row = log_diagonal(whitener) - len(mean) * LOG_ROOT_2_PI, plain_int(0)
     _fill_matrices(rows.is_sparse, whitener, out.matrices)
     while next_row < rows.size:
         next_row, width = _gather_residuals(rows, labels, k, mean, next_row, out)
