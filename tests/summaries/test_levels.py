@@ -114,12 +114,11 @@ def table_fit(request, frame, tmp_path_factory):
         ps.SparseMixture("y", ps.SparseWeights("w", shape=3), components, observed=frame)
     own = {
         "w": [0.6, 0.4, 0],
-        "c_mean": [[170, 70], [210, 70], [190, 60]],
-        "c_covariance": [np.diag([16, 25])] * 3,
-        "c_probability": [[0.1, 0.9, 0.14, 0.86], [0.9, 0.1, 0.01, 0.99], [0.5] * 4],
-        "c_count_mean": [[1.3], [7], [3]],
+        "c_mean": [[170, 70, 2], [210, 70, 8], [190, 60, 4]],
+        "c_covariance": [np.diag([16, 25, variance]) for variance in (2, 8, 4)],
+        "c_probability": [[0.1, 0.9], [0.9, 0.1], [0.5] * 2],
     }
-    shared = {"c_bend": [0, 0], "c_dof": 30, "c_stray": 0.005, "c_dispersion": [50]}
+    shared = {"c_bend": [0, 0, 0], "c_dof": 30, "c_stray": 0.005}
     own, shared = (
         {n: np.array([x] * 200, float) for n, x in part.items()} for part in (own, shared)
     )

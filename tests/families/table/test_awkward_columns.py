@@ -3,6 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, reject
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 
 from pymc_simplex._families.table.column_types import describe_columns
 from pymc_simplex._families.table.scaling import scale_prior
@@ -119,3 +122,25 @@ def test_a_small_distant_group_gets_a_component(size, few, seed):
     for draw in labels:
         own = np.bincount(draw[is_distant]).argmax()
         assert ((draw == own) != is_distant).sum() <= few // 10
+
+
+@given(
+    arrays(
+        float,
+        st.tuples(st.integers(2, 40), st.integers(1, 5)),
+        elements=st.sampled_from([0.0, 1.0, 2.0, 99.0, np.nan]) | st.floats(-1e6, 1e6, width=32),
+        fill=st.sampled_from([0.0, np.nan]),
+    )
+)
+def test_any_small_table_gives_an_error_or_a_valid_state(table):
+    try:
+        columns, rng = columns_of(table), np.random.default_rng(0)
+    except ValueError as error:
+        assert "column" in str(error)  # noqa: PT017
+        reject()
+    rows = columns.encode(table)
+    chain = Chain(scale_prior(columns, rows[~columns.find_copies(rows)]), rows, 4)
+    chain.disperse(rng)
+    chain.advance(rng, chain.prior.schedule(len(rows)))
+    assert np.isfinite(chain.log_densities()).all()
+    assert all(np.isfinite(x).all() for x in chain.prior.to_variables(chain.arrays).values())
