@@ -4,15 +4,15 @@ from ._estimator import BayesianClustering, SparseGaussianMixture
 from ._families.gaussian import GaussianComponents, GaussianSplitMerge
 from ._families.table import TableComponents, TableSplitMerge
 from ._mixture import Independent, SparseMixture
-from ._perturbed import (
-    PerturbedCategorical,
-    PerturbedRanking,
-    PerturbedSparsemax,
-    ProbitCovariance,
+from ._perturbed.argmax.functions import (
     inverse_perturbed_argmax,
     log_perturbed_argmax,
     perturbed_argmax,
 )
+from ._perturbed.choices.distribution import PerturbedCategorical
+from ._perturbed.probit.covariance import ProbitCovariance
+from ._perturbed.rankings.distribution import PerturbedRanking
+from ._perturbed.shares.distribution import PerturbedSparsemax
 from ._plots import (
     plot_clusters,
     plot_coclustering,

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import pytensor.tensor as pt
-from pytensor.gradient import DisconnectedType, disconnected_type
+from pytensor.gradient import disconnected_type
 from pytensor.graph import Apply, Variable
 from pytensor.tensor import TensorVariable
 
 from pymc_simplex._ops.kernel_op import KernelOp
+from pymc_simplex._perturbed.derivatives import is_connected
 from pymc_simplex._perturbed.stacking import Stack
 
 
@@ -27,7 +28,7 @@ class LikelihoodOp(KernelOp):
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: Sequence[Variable]) -> list[Variable]:
         of_log_p, of_gradient = cotangents
-        if isinstance(of_gradient.type, DisconnectedType):
+        if not is_connected(of_gradient):
             return [of_log_p[:, None] * outputs[1], disconnected_type()]
         return [super().pullback(inputs, outputs, cotangents)[0], disconnected_type()]
 

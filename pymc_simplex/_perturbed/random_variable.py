@@ -18,8 +18,13 @@ from pytensor.tensor.random.utils import normalize_size_param
 
 from pymc_simplex._ops.normalizer import as_floats
 from pymc_simplex._ops.observed import known_length
-from pymc_simplex._perturbed.correlated import with_common_shock
-from pymc_simplex._perturbed.noise import CorrelatedNoise, Noise, describe, rebuild
+from pymc_simplex._perturbed.noise.description import (
+    CorrelatedNoise,
+    Noise,
+    describe,
+    rebuild,
+    with_common_shock,
+)
 
 
 class NoisyScoresRV(SymbolicRandomVariable):

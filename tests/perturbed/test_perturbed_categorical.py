@@ -17,13 +17,13 @@ from pytensor.compile import Mode
 from pytensor.graph.replace import vectorize_graph
 from scipy import optimize, special
 
-from pymc_simplex._perturbed import (
+from pymc_simplex import (
     PerturbedCategorical,
     log_perturbed_argmax,
     perturbed_argmax,
 )
-from pymc_simplex._perturbed.probit import Probit
-from pymc_simplex._perturbed.race import Race
+from pymc_simplex._perturbed.argmax.race import Race
+from pymc_simplex._perturbed.probit.independent import Probit
 from tests.perturbed.compiling import quick, slow, value
 
 INF = np.inf
@@ -298,6 +298,13 @@ def test_choices_by_number_are_read_from_any_container(hold):
 def test_a_long_table_is_not_one_row_of_options(observed):
     with pm.Model(), pytest.raises(ValueError, match=r"one row of 840 options.*long format"):
         PerturbedCategorical("y", np.zeros(840), observed=observed)
+
+
+def test_choosing_an_option_that_is_not_on_offer_is_refused():
+    with pm.Model():
+        logits = pm.Normal("worth", shape=3) + np.array([[0, 0, 0], [0, 0, -INF]])
+        with pytest.raises(ValueError, match="option 2 in row 1, where its logit is -inf"):
+            PerturbedCategorical("y", logits, observed=[2, 2])
 
 
 def test_a_model_is_not_kept_alive():

@@ -10,7 +10,7 @@ from pymc.testing import assert_support_point_is_expected
 from scipy import linalg, stats
 
 from pymc_simplex import ProbitCovariance
-from pymc_simplex._perturbed.covariance_ops import FromCoordinates, LogDeterminant
+from pymc_simplex._perturbed.probit.covariance_ops import FromCoordinates, LogDeterminant
 from tests.perturbed.compiling import differences, quick, value
 
 

@@ -17,7 +17,7 @@ from pytensor.graph.replace import vectorize_graph
 from scipy import integrate, optimize, special, stats
 
 from pymc_simplex import PerturbedRanking, log_perturbed_argmax
-from pymc_simplex._perturbed.plackett_luce import PlackettLuce
+from pymc_simplex._perturbed.rankings.plackett_luce import PlackettLuce
 from tests.perturbed.compiling import differences, quick, value
 
 INF, NAN = np.inf, np.nan
@@ -175,8 +175,8 @@ def test_gradients(name, order, top):
 @pytest.mark.parametrize(
     ("options", "places"), [(2, 2), (6, 6), (25, 25), (120, 120), (9, 1), (60, 1), (20, 3)]
 )
-def test_the_two_rules_for_normal_noise_agree(options, places):
-    """The top of an order gets an even grid, but with a sure loser listed, the adaptive rule."""
+def test_a_sure_loser_and_a_mirror_change_nothing(options, places):
+    """With it listed, the unranked options lie between two places, and take a double integral."""
     rng = np.random.default_rng(6)
     x = rng.normal(size=(40, options)) * np.geomspace(0.1, 8, 40)[:, None]
     x[::3, 2:3], scale = -INF, rng.uniform(0.8, 1.2, options)
@@ -278,18 +278,18 @@ def test_symmetric_noise_reverses_with_the_scores(name, x, random):
     assert_allclose(forwards[1], -backwards[1], atol=1e-6)
 
 
-def test_different_entrants_and_impossible_orders():
+def test_options_not_on_offer_short_orders_and_impossible_orders():
     x = [[1, -INF, 0, -1], [-INF, 3, -INF, -INF], *[[1, -INF, 0, -1]] * 5, [0, NAN, 0, 0]]
     orders = [[3, 0, 2, -1], [1, -1, -1, -1], [3, 0, 0, -1], [3, 0, 1, 2], [3, 0, -1, -1]]
     orders += [[3, -1, 0, 2], [3, 0, 4, -1], [0, 1, 2, 3]]
     log_p, gradient, _ = logp("normal", x, orders)
-    assert_allclose(np.exp(log_p), [0.031499, 1, 0, 0, 0, 0, 0, NAN], atol=6e-7)
+    assert_allclose(np.exp(log_p), [0.031499, 1, 0, 0, 0.031499, 0, 0, NAN], atol=6e-7)
     assert_array_equal(gradient[:7, 1], 0)
     inputs = pt.constant(np.array(x)), pt.constant(np.array(orders))
     kernel, definition = value(PlackettLuce()(*inputs)), value(PlackettLuce().definition(*inputs))
-    assert_allclose(
-        kernel[0], [plackett_luce(np.array([1, 0, -1]), [2, 0, 1]), 0, *[-INF] * 5, NAN]
-    )
+    whole = plackett_luce(np.array([1, 0, -1]), [2, 0, 1])
+    assert_allclose(kernel[0], [whole, 0, -INF, -INF, whole, -INF, -INF, NAN])
+    assert logp("normal", x[0], [3, 0, -1], top=1)[0] == -INF
     assert_allclose(definition[0], kernel[0])
     assert_allclose(definition[1][:7], kernel[1][:7], atol=1e-15)
 
@@ -351,6 +351,7 @@ def test_plackett_luce_on_every_back_end(mode):
         ([[2, 3, 1, 4], [9.5, NAN, 9.1, NAN]], {}, [[2, 0, 1, 3], [2, 0, -1, -1]]),
         ([[NAN, 1, NAN, 2], [1, NAN, 2, NAN]], {"top": 2}, [[1, 3], [0, 2]]),
         ([[2, 1, 2, 3], [4, NAN, 1, NAN]], {"top": 1, "bottom": 1}, [[1, 3], [2, 0]]),
+        ([[0, 9, 9, 9], [1, NAN, 0, NAN]], {"top": 2}, [[0, -1], [2, 0]]),
         ([[1, 1, 2, 1], [4, NAN, 1, NAN]], {"bottom": 1}, [[2], [0]]),
     ],
 )
@@ -370,7 +371,7 @@ def test_ranks_become_orders(ranks, settings, orders):
             "column for each.*observed_ranks",
         ),
         ({"observed": [[0, 1, 2], [1, 1, 0]]}, "repeat option 1 in row 1"),
-        ({"observed": [[0, 1, -1]]}, "only 2 of the 3 options on offer"),
+        ({"observed": [[0, -1]], "top": 1, "bottom": 1}, "only 1 of the 3 options on offer"),
         ({"observed": [[0, -1, 1]]}, "-1 before an option"),
         ({"observed": [[0, 1, NAN]]}, "missing values"),
         ({"observed": [[0, 1]]}, r"shape \(1, 2\), but top and bottom ask for 3"),
@@ -381,7 +382,9 @@ def test_ranks_become_orders(ranks, settings, orders):
             "option 1 in row 0, where its logit is -inf",
         ),
         ({"observed": [0, 1, 2] * 20, "logits": np.zeros(60)}, "long format"),
-        ({"observed_ranks": [[1, 1, 2]]}, "tied in row 0"),
+        ({"observed_ranks": [[1] * 7 + [2]], "logits": np.zeros(8)}, "row 0.*more than 720 orders"),
+        ({"observed_ranks": [[2, 1, 3], [0, 2, 1]]}, "0 in row 1.*rank of NaN"),
+        ({"observed_ranks": [[0, 0, 1]]}, "0 in row 0.*rank of NaN"),
         ({"observed_ranks": [[1, 2]]}, "there are 3 options"),
         ({"observed_ranks": [[1, 2, 3]], "observed": [[0, 1, 2]]}, "not both"),
         ({"observed": [[0, 1, 2], [0, 1]]}, "differ in length; pad"),
@@ -408,6 +411,40 @@ def test_refusals(settings, cause):
         PerturbedRanking("y", **{"logits": pm.Normal("worth", dims="brand")} | settings)
 
 
+def observed_logp(x, noise, **settings):
+    """Return each row's log-probability in a model, and their sum's gradient in a common shift."""
+    with pm.Model() as model:
+        shift = pm.Flat("shift", shape=np.shape(x)[-1])
+        y = PerturbedRanking("y", x + shift, noise, **settings)
+    (log_p,), (at,) = model.logp(y, sum=False), model.value_vars
+    return quick([at], [log_p, pt.grad(log_p.sum(), at)])
+
+
+def test_a_tie_is_the_sum_over_its_orders():
+    found = observed_logp(np.array([1, 0.5, 0, -1.5]), "gumbel", observed_ranks=[[1, 2, 2, 4]])
+    assert_allclose(np.exp(found(np.zeros(4))[0]), 0.37737, atol=6e-6)
+
+
+@pytest.mark.parametrize("name", ["normal", "gumbel", "laplace"])
+@pytest.mark.parametrize(("top", "bottom"), [(None, 0), (2, 0), (1, 1)])
+def test_ties_and_depths_against_enumeration(name, top, bottom):
+    ranks = [[1, 2, 2, 4, 5], [3, 1, 2, 5, 4], [1, 1, 3, 3, 3], [2, 2, 2, 1, 5], [7] * 5]
+    if not bottom:
+        ranks += [[NAN, 1, NAN, NAN, NAN], [2, NAN, 2, 1, NAN], [NAN] * 5]
+    rng, orders = np.random.default_rng(7), np.array(list(itertools.permutations(range(5))))
+    x, scale = rng.normal(size=(len(ranks), 5)), rng.uniform(0.5, 2, (len(ranks), 1))
+    listed = [0, 4] if bottom else np.arange(top or 5)
+    expected = []
+    for row, unit, seen in zip(x, scale, np.nan_to_num(ranks, nan=9), strict=True):
+        agrees = (seen[orders] == np.sort(seen))[:, listed].all(1)
+        expected.append(special.logsumexp(logp(name, row, orders[agrees], scale=unit)[0]))
+    found = observed_logp(x, NOISES[name](scale), top=top, bottom=bottom, observed_ranks=ranks)
+    log_p, gradient = found(np.zeros(5))
+    assert_allclose(log_p, expected, atol=1e-8, rtol=0)
+    slopes = differences(lambda at: found(at)[0].sum(), np.zeros(5), 1e-4)
+    assert_allclose(gradient, slopes, atol=2e-5)
+
+
 def test_a_vague_prior_takes_no_option_off_offer():
     with pm.Model() as model:  # Nearly all draws from this prior underflow to zero.
         worth = pm.Gamma("worth", 1e-5, 1e-5, shape=3)
@@ -425,9 +462,10 @@ def test_logp_refuses_an_order_that_leaves_options_out():
 def test_recovers_a_planted_slope():
     rng = np.random.default_rng(5)
     feature = rng.normal(size=(150, 6))
-    orders = np.argsort(-feature - rng.normal(size=feature.shape))
+    ranks = np.argsort(-feature - rng.normal(size=feature.shape)).argsort() + 1.0
+    ranks[:20][ranks[:20] == 3], ranks[20:40][ranks[20:40] > 3] = 2, NAN
     with pm.Model():
-        PerturbedRanking("y", pm.Normal("slope", 0, 2) * feature, observed=orders)
+        PerturbedRanking("y", pm.Normal("slope", 0, 2) * feature, observed_ranks=ranks)
         idata = pm.sample(300, tune=200, chains=1, random_seed=5, quiet=True)
         assert pm.compute_log_likelihood(idata, progressbar=False).log_likelihood["y"].shape == (
             1,

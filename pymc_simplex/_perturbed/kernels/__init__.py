@@ -1,1 +1,1 @@
-"""The compiled code of noisy scores."""
+"""Compiled code that several features share."""

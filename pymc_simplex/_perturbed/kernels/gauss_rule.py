@@ -25,15 +25,11 @@ def _rule() -> np.ndarray:
 
 def _running_weights() -> np.ndarray:
     basis = np.linalg.inv(legendre.legvander(_GAUSS_NODES, WIDTH - 3))
-    from_start = legendre.legval(_ALL_NODES, legendre.legint(basis, lbnd=-1)) / 2
+    from_start = legendre.legval(np.r_[-1, _GAUSS_NODES, 1], legendre.legint(basis, lbnd=-1)) / 2
+    # Rounding must not leave anything at the start, where the integral may be far smaller.
+    from_start[:, 0] = 0
     from_start = np.pad(from_start, [(1, 1), (0, 0)])
     return np.array([from_start, from_start[::-1, ::-1]])
-
-
-def _derivative_weights() -> np.ndarray:
-    basis = np.linalg.inv(legendre.legvander(_ALL_NODES, WIDTH - 1))
-    rising = 2 * legendre.legval(_ALL_NODES, legendre.legder(basis))
-    return np.array([rising, -rising])
 
 
 #: The lines of `RULE`. `CLOSED_NODES` has its outer nodes at exactly 0 and 1.
@@ -41,8 +37,6 @@ NODES, CLOSED_NODES, WEIGHTS, _ODD_ROUGHNESS, _EVEN_ROUGHNESS = range(5)
 RULE = _rule()
 #: Entry [0, i, j] is node i's weight in the integral from 0 to node j, and [1, i, j] from it to 1.
 RUNNING_WEIGHTS = _running_weights()
-#: The same for the derivative at node j, upwards and downwards.
-DERIVATIVE_WEIGHTS = _derivative_weights()
 
 
 @inline

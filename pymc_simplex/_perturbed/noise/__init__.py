@@ -1,0 +1,1 @@
+"""Describing a noise for the kernels, by a formula or by a table."""

@@ -1,0 +1,1 @@
+"""Compiled code, which imports neither PyMC nor PyTensor."""
