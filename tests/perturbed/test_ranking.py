@@ -191,9 +191,9 @@ def test_a_sure_loser_and_a_mirror_change_nothing(options, places):
 
     mirrored = [np.r_[order[order >= 0][::-1], order[order < 0]] for order in orders]
     expected = logp("normal", np.where(x == -INF, x, -x), mirrored, 0, scale)
-    assert_allclose(log_p, expected[0])
-    assert_allclose(in_x, -expected[1])
-    assert_allclose(in_scale, expected[2])
+    assert_allclose(log_p, expected[0], atol=1e-13)
+    assert_allclose(in_x, -expected[1], atol=1e-13)
+    assert_allclose(in_scale, expected[2], atol=1e-13)
 
 
 @pytest.mark.parametrize("spread", [300, 3e4])

@@ -32,6 +32,7 @@ def log_ranking(
         log_p, _ = PlackettLuce()(as_matrix(standardized(x, noise)), as_matrix(order))
     else:
         log_p = Ranking(LOG_RANKING).of(x, noise, as_matrix(order), _ALL if top is None else top)
+        log_p = log_p.squeeze(1)
     return checked(log_p.reshape(tuple(x.shape)[:-1]), noise, -np.inf)
 
 

@@ -15,7 +15,7 @@ class PlackettLuce(LikelihoodOp):
 
     def definition(self, x: TensorVariable, orders: TensorVariable) -> list[TensorVariable]:
         offered = x > -np.inf
-        is_filled = pt.cumprod(pt.neq(orders, -1).astype("int32"), axis=1) > 0
+        is_filled = pt.arange(orders.shape[1]) < pt.neq(orders, -1).sum(-1, keepdims=True)
         # These have the axes (rows, places, options).
         picked = pt.eq(orders[..., None], pt.arange(x.shape[1]))
         is_left = offered[:, None] & pt.eq(picked.astype("int32").cumsum(1), picked)

@@ -1,4 +1,4 @@
-"""From a rank for each option to orders. A row with ties stands for every order that breaks them."""
+"""From a rank for each option to orders. A row with ties stands for all that break them."""
 
 import itertools
 import math

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pymc_simplex._compile.jit import inline, nonallocating
+from pymc_simplex._compile.jit import inline
 from pymc_simplex._compile.lanes import WIDTH
 from pymc_simplex._perturbed.argmax.kernels.noise_logs import ABOVE, BELOW
 from pymc_simplex._perturbed.argmax.kernels.panels import END, HORIZON, START
@@ -38,7 +38,7 @@ TOLERANCE, _WINDOW_TOLERANCE = 1e-9, 1e-12
 # A row that is still this wrong when its rounds or its room run out gets NaN.
 _WORST_ERROR = 1e-4
 # Polynomials would need too many panels below this logp, so the estimate in logarithms stands.
-_STEEP_LOG = -1.2e4
+_STEEP_LOG = -5e4
 # Below this, a logarithm has too few digits after its point to integrate with. It counts as -inf.
 _LEAST_LOG = -1e12
 # An order with more places than this has its windows found first.
@@ -87,7 +87,7 @@ def _split_rough(grid: Grid, count: int, slack: float) -> tuple[int, float]:
     return added, worst
 
 
-@nonallocating
+@inline
 def integrate_order(
     work: Work,
     grid: Grid,

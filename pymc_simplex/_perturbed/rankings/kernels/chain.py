@@ -16,7 +16,7 @@ import math
 
 import numpy as np
 
-from pymc_simplex._compile.jit import inline, nonallocating
+from pymc_simplex._compile.jit import inline
 from pymc_simplex._compile.lanes import WIDTH, Lanes, load, repeat, store
 from pymc_simplex._perturbed.argmax.kernels.noise_logs import ABOVE, BELOW
 from pymc_simplex._perturbed.argmax.kernels.readings import Work, credit
@@ -103,7 +103,7 @@ def _integrate(grid: Grid, k: int, following: int, side: int) -> None:
             grid.units[cell, side], grid.errors[cell, side] = unit, _ROUNDING * abs(mass)
 
 
-@nonallocating
+@inline
 def log_probability(work: Work, grid: Grid, order: Order, table_gradient: np.ndarray) -> float:
     """Go from the densities to G and H, and return the order's log-probability."""
     if is_between(order):
@@ -133,7 +133,7 @@ def log_probability(work: Work, grid: Grid, order: Order, table_gradient: np.nda
     return unit + math.log(whole)
 
 
-@nonallocating
+@inline
 def condition_on_order(
     grid: Grid, order: Order, count: int, log_p: float, least_gain: float
 ) -> None:
@@ -168,7 +168,7 @@ def condition_on_order(
             store(cells, (cell, TIE, 0), tie)
 
 
-@nonallocating
+@inline
 def differentiate(
     work: Work,
     grid: Grid,

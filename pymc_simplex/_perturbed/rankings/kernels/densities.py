@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from pymc_simplex._compile.elementary import exp, log
-from pymc_simplex._compile.jit import inline, nonallocating
+from pymc_simplex._compile.jit import inline
 from pymc_simplex._compile.lanes import (
     Lanes,
     any_of,
@@ -83,7 +83,7 @@ def _log_tails(work: Work, grid: Grid, order: Order, panel: int) -> Lanes:
     return exponent + log(product)
 
 
-@nonallocating
+@inline
 def read_densities(work: Work, grid: Grid, order: Order, count: int, in_logs: bool) -> None:
     """Write each ranked cell's f dt and its unit, or else log f."""
     lay_nodes(grid, count)

@@ -63,7 +63,7 @@ def _next_group(landmarks: np.ndarray, listed: int, after: float) -> tuple[float
     return first, last, size
 
 
-@nonallocating
+@inline
 def lay_panels(work: Work, offered: int, tails: tuple[float, float], panels: np.ndarray) -> int:
     """Write the first panels, at most two for each landmark, and count them."""
     landmarks, listed, each = (
@@ -145,7 +145,7 @@ def _cut(panels: np.ndarray, spans: np.ndarray, count: int, panel: int, u: float
         spans[k, ABOVE] += spans[k, ABOVE] > panel
 
 
-@nonallocating
+@inline
 def cut_at_kinks(
     work: Work, order: Order, panels: np.ndarray, spans: np.ndarray, count: int
 ) -> int:

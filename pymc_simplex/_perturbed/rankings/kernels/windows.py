@@ -45,7 +45,7 @@ _NEGLIGIBLE = 1e-16
 _MOST_RISE = 16.0
 _MOST_PARTS = 32
 # How much of a total one node may hold: to place its window, and if the estimate is to be final.
-_MOST_SHARE, _FINAL_SHARE = 0.95, 0.25
+_MOST_SHARE, _FINAL_SHARE = 0.95, 0.08
 
 
 @inline
