@@ -84,25 +84,53 @@ class Groups:
         self.labels = (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
 
     def change_segments(self, rng: np.random.Generator, segments: Segments) -> None:
-        """Draw each group's segment with its vector summed out, and carry the vector along.
-
-        That is exact if the likelihood is normal. Otherwise the ratio of the likelihood to its
-        approximation, at the new vector over that at the old, is the chance of acceptance.
-        """
-        weights, means, precisions, offsets = segments
-        curvature, start, shifts = self.curvature, self.state, np.matvec(precisions, means)
-        scores = (np.linalg.slogdet(precisions)[1] - np.vecdot(shifts, means)) / 2
-        scores = scores + np.log(weights) + rng.gumbel(size=(len(offsets), len(weights)))
-        linear = curvature.linear - np.matvec(curvature.information, offsets)
-        labels, vectors = propose_segments(
-            *(curvature.information, linear, precisions, shifts, scores),
-            *(self.labels, start.effects - offsets),
-        )
-        end = self.likelihood(vectors + offsets, start.shared)
-        old, new = (x.by_group - curvature.log_likelihoods(x.effects) for x in (start, end))
-        is_accepted = new - old > -rng.standard_exponential(len(labels))
+        """Draw each group's segment with its vector summed out, and carry the vector along."""
+        labels, end, _, corrections = self.propose(rng, segments, slice(None), self.labels)
+        is_accepted = corrections > -rng.standard_exponential(len(labels))
         self.labels = np.where(is_accepted, labels, self.labels)
         self._accept(is_accepted, end)
+
+    def propose(
+        self, rng: np.random.Generator, segments: Segments, members: Any, labels: np.ndarray
+    ) -> tuple[np.ndarray, Evaluation, np.ndarray, np.ndarray]:
+        """Propose new labels and vectors for the groups that `members` indexes.
+
+        Also return each member's approximate log-likelihood in each segment, and its correction:
+        the log ratio of likelihood to approximation, at the new vector less that at the old. That
+        is zero if the likelihood is normal.
+        """
+        weights, means, precisions, offsets = segments
+        start, offsets, shifts = self.state, offsets[members], np.matvec(precisions, means)
+        information = self.curvature.information[members]
+        linear = self.curvature.linear[members] - np.matvec(information, offsets)
+        constants = (np.linalg.slogdet(precisions)[1] - np.vecdot(shifts, means)) / 2
+        with np.errstate(divide="ignore"):
+            scores = constants + np.log(weights) + rng.gumbel(size=(len(labels), len(weights)))
+        vectors, effects = start.effects[members] - offsets, start.effects.copy()
+        labels, vectors, fits = propose_segments(
+            information, linear, precisions, shifts, scores, labels, vectors
+        )
+        effects[members] = vectors + offsets
+        end = self.likelihood(effects, start.shared)
+        old, new = (x.by_group - self.curvature.log_likelihoods(x.effects) for x in (start, end))
+        return labels, end, fits + constants, (new - old)[members]
+
+    def evidence_terms(self, rng: np.random.Generator, segments: Segments) -> np.ndarray:
+        """Return three rows from which to estimate each group's likelihood under the population.
+
+        They are the log of its approximation, and the log ratio of likelihood to approximation both
+        at the present vector and at a draw from the approximate posterior.
+        """
+        labels, _, terms, _ = self.propose(rng, segments, slice(None), self.labels)
+        information, linear = self.curvature[:2]
+        roots = posterior_roots(information, segments.precisions, labels)
+        shifts = np.matvec(segments.precisions[labels], segments.means[labels] + segments.offsets)
+        white = np.matvec(roots, linear + shifts) + rng.standard_normal(linear.shape)
+        drawn = self.likelihood(np.vecmat(white, roots), self.state.shared)
+        approximate = self.curvature.log_likelihoods
+        total = np.logaddexp.reduce(terms + np.log(segments.weights), axis=1)
+        ratios = (x.by_group - approximate(x.effects) for x in (self.state, drawn))
+        return np.array([total + approximate(segments.offsets), *ratios])
 
     def move_vectors(self, rng: np.random.Generator, segments: Segments) -> None:
         """Run a trajectory for each group, whose mass is its approximate posterior precision."""

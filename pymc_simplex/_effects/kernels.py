@@ -44,26 +44,27 @@ def propose_segments(
     scores: Array,
     labels: Indices,
     vectors: Array,
-) -> tuple[Indices, Array]:
+) -> tuple[Indices, Array, Array]:
     """Give each group the segment of highest score, and the vector that lies as its own does now.
 
     `shifts` is `P m`. `scores` is (groups, segments), with Gumbel noise and all the terms that need
-    no `L`. The standardised vector, `L' b - v`, stays as it is.
+    no `L`, and the last result has the others. The standardised vector, `L' b - v`, stays as it is.
     """
     (n_groups, size), count = vectors.shape, len(precisions)
     new_labels, new_vectors = np.zeros(n_groups, np.int64), np.empty(vectors.shape)
     factors, centres = np.empty((count, size, size)), np.empty((count, size))
+    fits = np.empty(scores.shape)
     for i in range(n_groups):
         highest = -math.inf
         for k in range(count):
-            score = scores[i, k] - _factor_sum(information[i], precisions[k], factors[k])
+            fits[i, k] = -_factor_sum(information[i], precisions[k], factors[k])
             for j in range(size):
                 centres[k, j] = linear[i, j] + shifts[k, j]
             solve_lower(factors[k], centres[k])
             for j in range(size):
-                score += centres[k, j] ** 2 / 2
-            if score > highest:
-                new_labels[i], highest = k, score
+                fits[i, k] += centres[k, j] ** 2 / 2
+            if scores[i, k] + fits[i, k] > highest:
+                new_labels[i], highest = k, scores[i, k] + fits[i, k]
         old, new = labels[i], new_labels[i]
         for j in range(size):
             entry = centres[new, j] - centres[old, j]
@@ -71,4 +72,4 @@ def propose_segments(
                 entry += factors[old, m, j] * vectors[i, m]
             new_vectors[i, j] = entry
         solve_transposed(factors[new], new_vectors[i])
-    return new_labels, new_vectors
+    return new_labels, new_vectors, fits

@@ -14,7 +14,7 @@ from pymc_simplex._families.gaussian.prior import GaussianPrior
 from pymc_simplex._sampler.engine.chain import Chain
 from pymc_simplex._sampler.engine.sweep import Schedule
 
-_SCHEDULE = Schedule(sweeps=1, births=4, splits=2)
+SCHEDULE = Schedule(sweeps=1, births=4, splits=2)
 
 
 class Population:
@@ -25,7 +25,7 @@ class Population:
     """
 
     def __init__(self, prior: GaussianPrior, covariates: np.ndarray) -> None:
-        self.prior, self.covariates, self.schedule = prior, covariates, _SCHEDULE
+        self.prior, self.covariates, self.schedule = prior, covariates, SCHEDULE
         self.slopes = np.zeros((covariates.shape[1], len(prior.scale)))
         # Half a turn overshoots the conditional mean, which doubles the distance (Adler 1981).
         self.steps = Hamiltonian(turn=np.pi)
@@ -38,11 +38,51 @@ class Population:
         self.chain.disperse(rng)
         self.draw_segments(rng, groups)
 
+    def join_closest(
+        self, rng: np.random.Generator, groups: Groups, log_count_prior: np.ndarray
+    ) -> None:
+        """Join two segments by Ward's rule, in a new chain. This is no exact move."""
+        old, self.chain = self.chain, Chain(self.prior, self.chain.data, len(log_count_prior))
+        self.chain.move_to(old)
+        weights, means, precisions, _ = self.segments()
+        # Distances are in the covariance of a group's own estimate, inverse(P) + inverse(H).
+        precision, information = precisions[weights.argmax()], groups.curvature.information.mean(0)
+        metric = information @ np.linalg.solve(information + precision, precision)
+        firsts, seconds = np.triu_indices(len(weights), 1)
+        gaps = means[firsts] - means[seconds]
+        closest = np.argmin(
+            np.vecdot(gaps @ metric, gaps) / (1 / weights[firsts] + 1 / weights[seconds])
+        )
+        pair = first, second = [firsts[closest], seconds[closest]]
+        means[first] = np.average(means[pair], axis=0, weights=weights[pair])
+        weights[first] += weights[second]
+        for array in (weights, means, self.chain.arrays["whitener"][: len(weights)]):
+            array[second] = array[-1]
+        self.chain.count -= 1
+        self.chain.set_count_prior(log_count_prior)
+        self.draw_segments(rng, groups)
+
     def segments(self) -> Segments:
         on, arrays = slice(self.chain.count), self.chain.arrays
         precisions = arrays["whitener"][on].mT @ arrays["whitener"][on]
-        offsets = self.covariates @ self.slopes
-        return Segments(self.chain.weights[on], arrays["mean"][on], precisions, offsets)
+        return Segments(self.chain.weights[on], arrays["mean"][on], precisions, self.offsets())
+
+    @property
+    def shape(self) -> float:
+        """The shape of the covariances' inverse Wishart prior, which grows as they are alike."""
+        return self.prior.least_shape + self.chain.arrays["pooling"][0]
+
+    def typical_covariance(self) -> np.ndarray:
+        rate = self.chain.arrays["rate"]  # The engine keeps only its lower triangle.
+        return (np.tril(rate) + np.tril(rate, -1).T) / self.shape
+
+    def set_covariances(self, covariances: np.ndarray, typical: np.ndarray) -> None:
+        whiteners = np.tril(np.linalg.inv(np.linalg.cholesky(covariances)))
+        self.chain.arrays["whitener"][: len(whiteners)] = whiteners
+        self.chain.arrays["rate"][:] = self.shape * typical
+
+    def offsets(self) -> np.ndarray:
+        return self.covariates @ self.slopes
 
     def draw_segments(self, rng: np.random.Generator, groups: Groups) -> None:
         """Draw the count, the segments and the labels, given the vectors."""
@@ -67,22 +107,21 @@ class Population:
     def carry_vectors(self, rng: np.random.Generator, groups: Groups) -> None:
         """Move the means, the slopes and the covariances, with the standardised vectors fixed.
 
-        Let `F' F` be the typical covariance, rate / shape. A vector is `mean + x slopes + u F`.
+        Let `F' F` be the typical covariance. A vector is `mean + x slopes + u F`.
         With u and each `inverse(F') covariance inverse(F)` fixed, this is a regression on the
         labels, x and u, in which F has the prior of the square root of a Wishart matrix,
 
             |F|^(2 hyper_shape - D) exp(-hyper_shape * sum over i, j of sharpness[j] F[i, j]^2).
         """
-        start, arrays, (_, means, _, _) = groups.state, self.chain.arrays, self.segments()
-        size, shape = means.shape[1], self.prior.least_shape + arrays["pooling"][0]
-        root = np.linalg.cholesky(arrays["rate"] / shape).T
+        start, (_, means, precisions, _) = groups.state, self.segments()
+        size, root = means.shape[1], np.linalg.cholesky(self.typical_covariance()).T
         white = (self._rows(groups) - means[groups.labels]) @ np.linalg.inv(root)
         # Any rotation of F will do. This one makes the regressors orthogonal, and each has a mass.
         rotation = np.linalg.eigh(white.T @ white)[1]
         design = np.hstack([self._design(groups), white @ rotation])
         coefficients = np.vstack([means, self.slopes, rotation.T @ root])
         prior_precisions, power = np.ones(coefficients.shape), 2 * self.prior.hyper_shape - size
-        prior_precisions[-size:] = 2 * self.prior.hyper_shape * arrays["sharpness"]
+        prior_precisions[-size:] = 2 * self.prior.hyper_shape * self.chain.arrays["sharpness"]
         masses = np.tensordot(design.T**2, groups.curvature.information, 1)
         masses += prior_precisions[..., None] * np.eye(size)
         roots = np.linalg.inv(np.linalg.cholesky(masses))
@@ -108,13 +147,11 @@ class Population:
         if is_accepted:
             groups.state = end
             means[:], self.slopes, new = np.split(coefficients_at(position), [len(means), -size])
-            whiteners = arrays["whitener"][: len(means)]
-            factors = new.T @ np.linalg.inv(whiteners @ coefficients[-size:].T)
-            whiteners[:] = np.tril(np.linalg.inv(np.linalg.cholesky(factors @ factors.mT)))
-            arrays["rate"][:] = shape * new.T @ new
+            change = np.linalg.solve(coefficients[-size:], new)
+            self.set_covariances(change.T @ np.linalg.solve(precisions, change), new.T @ new)
 
     def _rows(self, groups: Groups) -> np.ndarray:
-        return groups.state.effects - self.covariates @ self.slopes
+        return groups.state.effects - self.offsets()
 
     def _design(self, groups: Groups) -> np.ndarray:
         return np.hstack([np.eye(self.chain.count)[groups.labels], self.covariates])

@@ -1,11 +1,14 @@
 """One Markov chain on a set of random effects."""
 
+from copy import copy
+
 import numpy as np
 from pymc.blocking import PointType
 
 from pymc_simplex._effects.groups import Groups, Segments
 from pymc_simplex._effects.likelihood import Likelihood
-from pymc_simplex._effects.population import Population
+from pymc_simplex._effects.population import SCHEDULE, Population
+from pymc_simplex._effects.splits import split_or_merge
 
 _WARM_UP_SWEEPS = 48
 _SWEEPS_PER_POPULATION = 4
@@ -23,9 +26,9 @@ class Sampler:
         """Find the vectors under one normal population, starting from a wide one."""
         groups, population = self.groups, self.population
         population.start(rng, groups, np.zeros(1))
-        arrays, identity = population.chain.arrays, np.eye(len(population.prior.scale))
-        arrays["whitener"][:], arrays["sharpness"][:] = identity, 1
-        arrays["rate"][:] = identity * (population.prior.least_shape + arrays["pooling"])
+        identity = np.eye(len(population.prior.scale))
+        population.set_covariances(identity[None], identity)
+        population.chain.arrays["sharpness"][:] = 1
         self.set_gain(1.0)
         # The groups go first, or the population would shrink around their common starting point.
         for sweep in range(_WARM_UP_SWEEPS):
@@ -37,17 +40,45 @@ class Sampler:
                 groups.learn_curvature(1.0 if sweep < _WARM_UP_SWEEPS * 2 // 3 else 0.5)
         self.set_gain(0.0)
 
-    def disperse(self, rng: np.random.Generator, log_count_prior: np.ndarray) -> None:
-        """Cut the population into a random number of segments, and let those draw apart.
+    def choose_start(self, rng: np.random.Generator, log_count_prior: np.ndarray) -> None:
+        """Cut the population at random into the most segments, join them, and keep the best by BIC.
 
-        Vectors from one normal population look like one, so merges would undo the cuts at once.
+        Spare segments that were left to the sampler would shrink onto a few groups that they fit by
+        chance, and then last for thousands of sweeps.
         """
-        population, schedule = self.population, self.population.schedule
-        population.schedule = schedule._replace(births=0, splits=0)
-        population.start(rng, self.groups, log_count_prior)
-        for _ in range(_WARM_UP_SWEEPS * (len(log_count_prior) > 1)):
-            self.tune(rng)
-        population.schedule = schedule
+        groups, population = self.groups, self.population
+        (n_groups, size), counts = groups.state.effects.shape, 1 + np.arange(len(log_count_prior))
+        allowed, best = counts[log_count_prior > -np.inf], None
+        population.start(rng, groups, np.where(counts == allowed[-1], 0, -np.inf))
+        if len(counts) == 1:
+            return
+        population.schedule = SCHEDULE._replace(splits=0)
+        self._mean_log_likelihood(rng)  # Vectors from one population need a while to draw apart.
+        for count in range(allowed[-1], allowed[0] - 1, -1):
+            if count < allowed[-1]:
+                population.join_closest(rng, groups, np.where(counts == count, 0, -np.inf))
+            # A draw already falls short of the maximum by half a nat for each parameter.
+            score = self._mean_log_likelihood(rng) - count * (size + 1) * (np.log(n_groups) - 1) / 2
+            if count in allowed and (best is None or score > best[0]):
+                best = score, copy(groups), copy(population)
+        _, self.groups, self.population = best
+        self.population.schedule = SCHEDULE
+        self.population.chain.set_count_prior(log_count_prior)
+
+    def _mean_log_likelihood(self, rng: np.random.Generator) -> float:
+        """Let the chain settle, and average the log-likelihood with the vectors summed out."""
+        for sweep in range(_WARM_UP_SWEEPS // 2):
+            self.sweep(rng)
+            if sweep % 8 == 7:
+                self.groups.learn_curvature(0.15)
+        terms = []
+        for _ in range(_WARM_UP_SWEEPS // 2):
+            self.sweep(rng)
+            terms.append(self.groups.evidence_terms(rng, self.population.segments()))
+        approximate, here, drawn = np.nan_to_num(np.stack(terms, axis=1), nan=-1e100, neginf=-1e100)
+        # The geometric bridge of Meng and Wong (1996) corrects each group's approximation.
+        corrections = np.logaddexp.reduce(drawn / 2) - np.logaddexp.reduce(-here / 2)
+        return (approximate.mean(axis=0) + corrections).sum()
 
     def tune(self, rng: np.random.Generator) -> None:
         """Do a sweep, and adapt the step sizes and the curvature."""
@@ -59,6 +90,8 @@ class Sampler:
 
     def sweep(self, rng: np.random.Generator) -> None:
         """Make the moves. The engine goes last, since it draws the segments that are off."""
+        if self.population.schedule.splits:
+            split_or_merge(rng, self.groups, self.population)
         self.move_groups(rng)
         if self._sweeps % 2:  # It costs as much as all the others.
             self.population.carry_vectors(rng, self.groups)

@@ -36,8 +36,9 @@ class RandomEffectsStep(BlockedStep):
 
     `pm.sample` picks this step. A sweep proposes a segment and a vector together for each group,
     runs a Hamiltonian trajectory for each group, one for the model's other continuous parameters
-    and one for the population, and ends with the moves of `GaussianSplitMerge`. Each chain starts
-    from its own random count. Of `initvals`, it reads those of the vectors and other parameters.
+    and one for the population, and tries splits, merges, births and deaths. Each chain starts from
+    the best count along its own path down from `max_segments`. Of `initvals`, it reads those of the
+    vectors and of the other parameters.
 
     `sample_stats` gains `group_acceptance`, `population_acceptance` and `shared_acceptance`.
 
@@ -56,7 +57,7 @@ class RandomEffectsStep(BlockedStep):
     """
 
     name = "random_effects"
-    default_tune_steps = 250
+    default_tune_steps = 150
     stats_dtypes_shapes = dict.fromkeys(_ACCEPTANCES, (float, ()))
     _state_class = StepMethodState
 
@@ -166,7 +167,7 @@ class _Updater:
         likelihood = self._likelihood
         if (sampler := self.sampler) is None:
             sampler = self.sampler = self._warm_up(point, rng)
-            sampler.disperse(rng, self._weights.log_prior(point))
+            sampler.choose_start(rng, self._weights.log_prior(point))
         elif likelihood.fixed_names:  # Other steps may have moved these, and the shared ones too.
             sampler.groups.state = likelihood(*likelihood.read(point))
         for _ in range(self._sweeps):

@@ -12,6 +12,7 @@ from pymc_simplex._effects.distribution import effects_prior
 from pymc_simplex._effects.groups import Curvature, Groups
 from pymc_simplex._effects.population import Population
 from pymc_simplex._effects.sampler import Sampler
+from pymc_simplex._effects.splits import split_or_merge
 from tests.effects import reference
 from tests.effects.reference import CAP, COUNT_PRIOR, SIZE
 
@@ -24,6 +25,7 @@ MOVES = {
     "segments": lambda rng, s: s.groups.change_segments(rng, s.population.segments()),
     "vectors": lambda rng, s: s.groups.move_vectors(rng, s.population.segments()),
     "shared": lambda rng, s: s.groups.move_shared(rng, s.population.segments()),
+    "splits": lambda rng, s: [split_or_merge(rng, s.groups, s.population) for _ in range(4)],
     "carry": lambda rng, s: s.population.carry_vectors(rng, s.groups),
 }
 
@@ -117,6 +119,10 @@ def miscount_jacobian(sampler):
     sampler.population.prior = replace(PRIOR, hyper_shape=SIZE / 2)
 
 
+def drop_normaliser_of_weights(sampler):
+    sampler.population.chain.count_prior.log_birth_odds[:] -= np.log(np.arange(CAP) + 1)
+
+
 def forget_covariates(sampler):
     sampler.population._rows = lambda groups: groups.state.effects
 
@@ -128,6 +134,7 @@ def forget_covariates(sampler):
         ("segments", drop_proposal_density),
         ("shared", drop_prior_of_vectors),
         ("carry", miscount_jacobian),
+        ("splits", drop_normaliser_of_weights),
         ("all", forget_covariates),
     ],
 )
