@@ -121,7 +121,7 @@ def sample(name, prior, draws):
     with model_for(name, prior):
         # R-hat on raw components only says that labels switch.
         idata = pm.sample(
-            draws, tune=draws, chains=4, cores=1, random_seed=SEED, quiet=True,
+            draws, tune=draws // 2, chains=4, cores=1, random_seed=SEED, quiet=True,
             compute_convergence_checks=False,
         )  # fmt: skip
     return idata, time.perf_counter() - start
