@@ -24,13 +24,7 @@ from pymc_simplex._mixture.groups import numbered, read_groups
 from pymc_simplex._mixture.hooks import suited_to_rows
 from pymc_simplex._mixture.independent import IndependentRV, unnamed_distributions
 from pymc_simplex._mixture.links import logits_of
-from pymc_simplex._mixture.log_sum import (
-    SwitchedOn,
-    mix,
-    mix_by_logits,
-    on_simplex,
-    softmax_of_lines,
-)
+from pymc_simplex._mixture.log_sum import SwitchedOn, mix, on_simplex, softmax_of_lines
 from pymc_simplex._mixture.observed import add_observed
 from pymc_simplex._mixture.parameters import (
     Components,
@@ -196,18 +190,12 @@ def _mixture_logp(
     ]
     value = _broadcast_to_size(before_casting(value), components)
     moments = gaussian_parameters(components) if groups is None else None
-    is_fused = moments and [each.ndim for each in moments] == [2, 3]
 
     logits = logits_of(w)
     if logits is not None and logits.ndim == 2 and not logits.type.broadcastable[0]:
-        # The weights are those of a mixture of experts.
-        if not is_fused and (groups is not None or value.ndim == op.ndim_supp + 1):
-            on = SwitchedOn()(_one_for_each(logits > -np.inf, components))
-            logp = mix_by_logits(logits.T[on], unit_logps(components, value, groups, on))
-            return refuse_new_gaps(logp, value)
-        w = softmax_of_lines(logits.T).T
+        w = softmax_of_lines(logits.T).T  # The weights are those of a mixture of experts.
 
-    if moments and is_fused:
+    if moments and [each.ndim for each in moments] == [2, 3]:
         mean, cov = moments
         if mean.type.broadcastable[0]:
             mean = pt.repeat(mean, w.shape[-1], axis=0)

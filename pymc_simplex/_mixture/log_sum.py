@@ -108,16 +108,6 @@ def mix(
     return log_sums if values.ndim == 2 else log_sums.reshape(tuple(values.shape)[:-1])
 
 
-def _log_total(lines: TensorVariable) -> TensorVariable:
-    """Return the log of the sum of the exponentials along the first axis."""
-    return mix(pt.ones(lines.shape[:1]), lines)
-
-
 def softmax_of_lines(logits: TensorVariable) -> TensorVariable:
     """Take the softmax of (components, rows) in a form that runs as vector code."""
-    return pt.exp(logits - _log_total(logits))
-
-
-def mix_by_logits(logits: TensorVariable, log_values: TensorVariable) -> TensorVariable:
-    """Do as `mix` for weights that are the softmax of (components, rows) `logits`."""
-    return _log_total(pt.where(logits > -np.inf, logits + log_values, -np.inf)) - _log_total(logits)
+    return pt.exp(logits - mix(pt.ones(logits.shape[:1]), logits))

@@ -8,15 +8,13 @@ from pymc.distributions.distribution import SymbolicRandomVariable
 from pymc.distributions.mixture import MixtureRV
 from pymc.distributions.shape_utils import _change_dist_size, change_dist_size, rv_size_is_none
 from pymc.pytensorf import resolve_shapes
-from pytensor.compile import optdb
-from pytensor.graph import Apply, FunctionGraph, Variable
-from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
+from pytensor.graph import Apply, Variable
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.utils import normalize_size_param
 
 from pymc_simplex._mixture.groups import numbered, sorted_ids
 from pymc_simplex._mixture.independent import batch_shape
-from pymc_simplex._mixture.parameters import Components, broadcasts_freely, items_of
+from pymc_simplex._mixture.parameters import Components
 
 
 def resized(components: Components, size: Any) -> list[TensorVariable]:
@@ -138,46 +136,3 @@ def mixture_parts(rv: TensorVariable) -> MixtureParts | None:
 def group_labels(rv: TensorVariable) -> pd.Index:
     """Return the sorted ids of a mixture with groups, as they were given or last set."""
     return sorted_ids(rv.owner.inputs[2])
-
-
-@node_rewriter([SparseMixtureRV])
-def draw_chosen_components(fgraph: FunctionGraph, node: Apply) -> dict[Variable, Variable] | None:
-    """Draw each row from its own component alone, where PyMC draws all K and keeps one."""
-    rng, w, components, *others = node.inputs
-    if others or not components.owner:
-        return None
-    [items] = items_of([components]) or [components]
-    if not items.owner or not broadcasts_freely(items.owner.op):
-        return None
-    if len(fgraph.clients[components]) > 1 or len(fgraph.clients[items]) > 1:
-        return None
-    family, item_ndim = items.owner, node.op.ndim_supp - items.owner.op.ndim_supp
-    shape = list(batch_shape(items))
-    del shape[-item_ndim - 1]
-    rows = shape[: len(shape) - item_ndim]
-    next_rng, uniforms = pt.random.uniform(size=rows, rng=rng, return_next_rng=True)
-    labels = _labels(w, uniforms)
-
-    def of_each_row(parameter: TensorVariable, core_ndim: int) -> TensorVariable:
-        axis = -core_ndim - item_ndim - 1
-        if not parameter.type.broadcastable[axis]:
-            parameter = pt.take_along_axis(parameter, pt.shape_padright(labels, -axis), axis)
-        return parameter.squeeze(axis)
-
-    parameters = map(of_each_row, family.op.dist_params(family), family.op.ndims_params)
-    next_family_rng, draws = family.op.make_node(family.inputs[0], shape, *parameters).outputs
-    return {
-        node.outputs[0]: next_rng,
-        node.outputs[1]: draws.astype(node.outputs[1].dtype),
-        family.outputs[0]: next_family_rng,
-    }
-
-
-# Before the mixture's own graph is inlined.
-optdb.register(
-    "draw_chosen_components",
-    dfs_rewriter(draw_chosen_components),
-    "fast_run",
-    "fast_compile",
-    position=-0.6,
-)
