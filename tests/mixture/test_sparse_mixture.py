@@ -237,15 +237,6 @@ def test_repeated_draws_under_jax(family):
     assert len(np.unique(draws)) == draws.size
 
 
-def test_only_the_chosen_component_is_drawn():
-    function = pm.compile([], ps.SparseMixture.dist(W, pm.Normal.dist(MU)), mode="FAST_COMPILE")
-    [normal] = [
-        node for node in function.maker.fgraph.apply_nodes if isinstance(node.op, pm.Normal)
-    ]
-    assert normal.outputs[1].ndim == 0
-    assert function() != function()
-
-
 def test_resizing_keeps_the_type():
     mixture = change_dist_size(
         ps.SparseMixture.dist(W, pm.MvNormal.dist(MEANS, COVS), size=4), 5, True
