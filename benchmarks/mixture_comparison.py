@@ -57,8 +57,12 @@ def main():
             )  # fmt: skip
 
         for name, weights in PRIORS.items():
-            models = (build_model(data, weights, mixture=m) for m in (ps.SparseMixture, pm.Mixture))
-            results.append([measure(model, options) for model in models])
+            ours, stock = (
+                build_model(data, weights, mixture=m) for m in (ps.SparseMixture, pm.Mixture)
+            )
+            for rv in stock.free_RVs:  # SparseMixture suits the weights' coordinates to its rows.
+                stock.rvs_to_transforms[rv] = ours.rvs_to_transforms[ours[rv.name]]
+            results.append([measure(model, options) for model in (ours, stock)])
             report(name, *results[-1])
         report("all", *np.sum(results, axis=0))
 

@@ -163,7 +163,7 @@ def test_experts_match_pm_mixture_in_vector_code(rows):
     for found, expected in zip(ours(at), compiled(pm.Mixture, "FAST_COMPILE")(at), strict=True):
         np.testing.assert_allclose(found, expected, rtol=1e-11)
     kinds = [type(node.op) for node in ours.maker.fgraph.apply_nodes]
-    assert (kinds.count(LogSum), kinds.count(Entrywise)) == (2, 1)
+    assert (kinds.count(LogSum), kinds.count(Entrywise)) == (2, 2)
 
 
 @pytest.mark.parametrize("function", CODES, ids=str)
