@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from sklearn.datasets import load_breast_cancer, load_iris, load_wine
 
@@ -197,3 +199,15 @@ def test_chance_and_copies_of_rows_set_nothing_aside(size):
     )
     for variant in table, table.sample(frac=3, replace=True, random_state=0):
         assert not [type for type in describe(variant).types.values() if ":" in type]
+
+
+@settings(derandomize=True, max_examples=40, deadline=None)
+@given(
+    st.lists(st.lists(st.sampled_from([0, 1, 2, 3, -999, 1e6, np.nan]), min_size=1), max_size=6),
+    st.integers(3, 150),
+)
+@example([[-999, -999, 1], [1, 2, 3]], 60)
+def test_odd_columns_never_displace_one_that_is_unrelated(choices, size):
+    rng = np.random.default_rng(size)
+    table = np.column_stack([rng.lognormal(size=size), *(rng.choice(c, size) for c in choices)])
+    assert describe(table).types[0] == "measurement"

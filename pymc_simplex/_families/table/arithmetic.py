@@ -44,7 +44,7 @@ def computed_columns(
                 continue
             block, widths = cells[np.ix_(known, columns)], steps[columns]
             if cells is logs:  # A step s at x is a step s / x of the logarithm.
-                widths = widths * np.exp(-np.median(block, axis=0))
+                widths = widths * np.exp(-np.median(block, axis=0) * (widths > 0))
             is_free = np.isin(columns, free) & np.isin(columns, measured)
             found = _search(block, widths, is_free)
             found |= _search_flags(block, np.isin(columns, free) & ~is_free, list(found))
