@@ -43,7 +43,7 @@ class Population:
     ) -> None:
         """Join two segments by Ward's rule, in a new chain. This is no exact move."""
         old, self.chain = self.chain, Chain(self.prior, self.chain.data, len(log_count_prior))
-        self.chain.move_to(old)
+        self.chain.move_to(old.count, old.weights, old.arrays)
         weights, means, precisions, _ = self.segments()
         # Distances are in the covariance of a group's own estimate, inverse(P) + inverse(H).
         precision, information = precisions[weights.argmax()], groups.curvature.information.mean(0)

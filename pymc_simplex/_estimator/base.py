@@ -1,65 +1,45 @@
-"""What the estimators share: sampling until the answer is precise, and prediction."""
+"""What the estimators share: the way from a table to its labels, and prediction."""
 
+import json
 import numbers
 import threading
 import warnings
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state, check_scalar, get_tags
 from sklearn.utils.validation import check_array, check_is_fitted
 
-from pymc_simplex._estimator.sampling import CHAINS, Chains
-from pymc_simplex._estimator.weights import WeightType, read_weights, reweighted, total_weights
-from pymc_simplex._sampler.engine.chain import Arrays, Prior
-from pymc_simplex._sampler.engine.sweep import Schedule
-from pymc_simplex._summaries.count import (
-    CountWarning,
-    cap_problem,
-    sampling_problem,
-    summarise_counts,
-)
+from pymc_simplex._estimator.clean_table import CleanTable
+from pymc_simplex._estimator.progress import Monitor
+from pymc_simplex._estimator.sampling import Chains, Plan
+from pymc_simplex._estimator.stability import mean_jaccards
+from pymc_simplex._estimator.weights import WeightType, read_weights
+from pymc_simplex._summaries.count import CountWarning, cap_problem, tabulate_counts
 from pymc_simplex._summaries.fit import Fit
-from pymc_simplex._summaries.joining import JoinedDraws
 from pymc_simplex._summaries.labelling import Labelling
-from pymc_simplex._summaries.reading import read_fit
-from pymc_simplex._summaries.tiles import DataRows, evenly_spread
+from pymc_simplex._summaries.saved_fit import CLUSTER_NAMES, saved_fit
+from pymc_simplex._summaries.tiles import DataRows
 from pymc_simplex._summaries.weights import share_draws
-from pymc_simplex._tables.coordinates import storable_coordinates
 from pymc_simplex._tables.frames import Frame, is_labelled, read_frame
 from pymc_simplex._weights import log_count_probabilities
 
 # PyTensor changes its global settings while it compiles, and threads would restore the wrong ones.
 _PYTENSOR_LOCK = threading.Lock()
 _ROUND_GROWTH = 3
-_LONG_ROUND = 5e6  # Cells times sweeps in each chain, from which a round takes several seconds.
-# No chain may put more than this share of the rows in other clusters than all of them together do.
-_MOST_DISAGREEMENT, _COMPARED_ROWS, _COMPARED_DRAWS = 0.1, 1000, 50
-
-
-@dataclass(frozen=True)
-class Job:
-    """A table made ready for sampling."""
-
-    prior: Prior
-    values: np.ndarray  # the user's rows as numbers
-    sampled: np.ndarray  # the rows that the chains see, sorted and repeated by their weights
-    counts_once: bool  # whether copies and weights are left to a reweighting of the components
-    schedule: Schedule
-    n_draws: int
-    warm_up: int
-    dims: dict[str, tuple[str, ...]]  # of each variable that has any, after chain and draw
-    coords: dict[str, Any]
-    attrs: dict[str, str]  # which mark the tree as this estimator's
+_FEWEST_DRAWS = 4  # for R-hat
 
 
 class SampledMixture(BaseEstimator):
-    """A subclass turns a table into a `Job`, and adds the attributes of its own."""
+    """A subclass brings its model, through the first four methods."""
 
     n_components: int
     count_prior: Any
@@ -69,16 +49,25 @@ class SampledMixture(BaseEstimator):
     progressbar: Any
     random_state: Any
     idata_: xr.DataTree
+    labels_: np.ndarray
 
-    def _prepare(self, frame: Frame, weights: np.ndarray) -> Job:
+    def _clean(self, frame: Frame, repeats: np.ndarray) -> CleanTable:
+        """Turn the user's cells into the numbers that the model takes."""
+        raise NotImplementedError
+
+    def _plan(self, table: CleanTable, log_count_prior: np.ndarray) -> Plan:
+        """Scale the prior to the table, and say how long the chains are to run."""
+        raise NotImplementedError
+
+    def _group(
+        self, idata: xr.DataTree, table: CleanTable, plan: Plan, seed: int
+    ) -> tuple[xr.DataTree, str]:
+        """Return the tree with its clusters, and any problem that longer chains could cure."""
         raise NotImplementedError
 
     def _describe(self, fit: Fit, labelling: Labelling) -> dict[str, Any]:
+        """Return `labels_`, and the attributes that only this estimator has."""
         raise NotImplementedError
-
-    def _count_problem(self, counts: xr.Dataset) -> str:
-        problem = sampling_problem(counts)
-        return problem and f"{problem} Raise max_rounds to sample for longer."
 
     def fit(
         self,
@@ -94,55 +83,66 @@ class SampledMixture(BaseEstimator):
         the row. By default, fractions are survey weights, the counts of a table of patterns are
         frequencies, and other whole numbers get a warning that asks.
         """
-        check_scalar(self.n_components, "n_components", numbers.Integral, min_val=1)
-        check_scalar(self.max_rounds, "max_rounds", numbers.Integral, min_val=1)
-        if self.n_draws is not None:
-            check_scalar(self.n_draws, "n_draws", numbers.Integral, min_val=CHAINS)
-        frame = self._read(X, least_rows=2)
-        weights, stored_weights = read_weights(sample_weight, weight_type, frame.cells)
-        job = self._prepare(frame, weights)
-        with _PYTENSOR_LOCK:
-            log_prior = log_count_probabilities(self.count_prior, self.n_components)
-        data = _data_groups(frame, job, np.exp(log_prior), stored_weights)
-        seed = check_random_state(self.random_state).randint(2**31 - 1)
-        chains = Chains(job.prior, job.sampled, log_prior, job.n_draws, seed)
-        schedule = job.schedule
-        for n_rounds in range(1, self.max_rounds + 1):  # noqa: B007
-            is_long = job.sampled.size * schedule.sweeps * job.n_draws >= _LONG_ROUND
-            is_shown = is_long if self.progressbar == "auto" else bool(self.progressbar)
-            chains.run(schedule, job.warm_up, self.n_jobs, is_shown)
-            idata = _tree(chains.draws, job, data, weights)
-            fit = read_fit(idata)
-            counts = summarise_counts(fit.mixture, fit.rows, fit.shape)
-            labelling = Labelling(fit)
-            if not (problem := _grouping_problem(fit, labelling) or self._count_problem(counts)):
-                break
-            schedule = schedule._replace(sweeps=_ROUND_GROWTH * schedule.sweeps)
-        if isinstance(fit.mixture, JoinedDraws):  # A saved tree then keeps its clusters.
-            clusters = fit.mixture.cluster_of.reshape(*fit.shape, -1).astype("int16")
-            idata.posterior["cluster_of"] = idata.posterior["w"].copy(data=clusters)
-        if problem:
-            pooled = "The results pool all the chains, and so include this uncertainty."
-            warnings.warn(f"{problem} {pooled}", ConvergenceWarning, stacklevel=2)
-        if too_few := cap_problem(counts, fit):
-            warnings.warn(f"{too_few} {fit.cap_advice}", CountWarning, stacklevel=2)
+        for warning in self._fit_quietly(X, sample_weight, weight_type):
+            warnings.warn(warning, stacklevel=2)
+        return self
 
-        fitted = self._describe(fit, labelling) | {
-            "idata_": idata,
-            "n_clusters_": labelling.count,
-            "count_posterior_": counts["probability"].sel(kind="on").to_series(),
-            "count_mcse_": counts["mcse"].sel(kind="on").to_series(),
-            "weights_": share_draws(fit, labelling).mean(axis=0),
-            "converged_": not problem,
-            "n_rounds_": n_rounds,
-            "n_features_in_": frame.cells.shape[1],
-        }
+    def _fit_quietly(self, X: Any, sample_weight: Any, weight_type: WeightType) -> list[Warning]:
+        self._check_parameters()
+        seed = check_random_state(self.random_state).randint(2**31 - 1)
+        with Monitor(self.progressbar) as monitor:
+            # 1. Read the table.
+            frame = self._read(X, least_rows=2)
+            repeats, weights = read_weights(sample_weight, weight_type, frame.cells)
+            table = self._clean(frame, repeats)
+            table = replace(table, constants=table.constants | weights)
+
+            # 2. Sample components, and 3. group them, for longer while the chains disagree.
+            with _PYTENSOR_LOCK:
+                log_count_prior = log_count_probabilities(self.count_prior, self.n_components)
+            plan = self._plan(table, log_count_prior)
+            chains = Chains(plan, seed, self.n_jobs, monitor)
+            for n_rounds in range(1, self._most_rounds() + 1):
+                posterior = chains.sample(thinning=_ROUND_GROWTH ** (n_rounds - 1))
+                monitor.begin("Grouping the components")
+                idata = table.with_draws(posterior, plan.log_count_prior)
+                idata, problem = self._group(idata, table, plan, seed)
+                if not problem:
+                    break
+
+            # 4. Describe the clusters.
+            monitor.begin("Describing the clusters")
+            fit = saved_fit(idata)
+            labelling = Labelling(fit)
+            counts = tabulate_counts(fit, with_filled=fit.level == "component")
+            fitted = self._describe(fit, labelling) | {
+                "idata_": idata,
+                "n_clusters_": labelling.count,
+                "count_posterior_": counts["probability"].sel(kind="on").to_series(),
+                "count_mcse_": counts["mcse"].sel(kind="on").to_series(),
+                "weights_": share_draws(fit, labelling).mean(axis=0),
+                "converged_": not problem,
+                "n_rounds_": n_rounds,
+                "n_features_in_": frame.cells.shape[1],
+            }
         if frame.has_names and all(isinstance(label, str) for label in frame.cells):
             fitted["feature_names_in_"] = frame.cells.columns.to_numpy(object)
         # Nothing has changed until now, so a fit that is refused or interrupted leaves the old one.
         kept = {name: value for name, value in vars(self).items() if name != "feature_names_in_"}
         self.__dict__ = kept | fitted | {"_fit": fit, "_labelling": labelling}
-        return self
+        found: list[Warning] = [ConvergenceWarning(problem)] if problem else []
+        if too_few := cap_problem(counts, fit):
+            found.append(CountWarning(f"{too_few} {fit.cap_advice}"))
+        return found
+
+    def _check_parameters(self) -> None:
+        check_scalar(self.n_components, "n_components", numbers.Integral, min_val=1)
+        check_scalar(self.max_rounds, "max_rounds", numbers.Integral, min_val=1)
+        if self.n_draws is not None:
+            check_scalar(self.n_draws, "n_draws", numbers.Integral, min_val=_FEWEST_DRAWS)
+
+    def _most_rounds(self) -> int:
+        return self.max_rounds
 
     def fit_predict(
         self,
@@ -152,7 +152,7 @@ class SampledMixture(BaseEstimator):
         weight_type: WeightType = None,
     ) -> np.ndarray:
         """Fit, and return `labels_`."""
-        return vars(self.fit(X, y, sample_weight, weight_type))["labels_"]
+        return self.fit(X, y, sample_weight, weight_type).labels_
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Return each row's probability of each cluster, as `membership` computes it."""
@@ -167,6 +167,57 @@ class SampledMixture(BaseEstimator):
     def score(self, X: ArrayLike, y: None = None) -> float:
         """Return the mean of `score_samples`."""
         return float(self.score_samples(X).mean())
+
+    def name_clusters(self, names: Iterable[str] | Mapping[int, str]) -> Self:
+        """Name the clusters in `idata_`, and so in every summary and plot.
+
+        `names` has one for each cluster in order, or maps some of their numbers to names.
+        `labels_` and `predict` keep the numbers, which are positions in `cluster_names_`.
+        """
+        check_is_fitted(self, "labels_")
+        count = self._labelling.count
+        if isinstance(names, Mapping | pd.Series):
+            if unknown := set(names.keys()) - set(range(count)):
+                raise ValueError(f"the clusters are numbered 0 to {count - 1}, got {unknown}")
+            names = [names.get(k, name) for k, name in enumerate(self.cluster_names_)]
+        names = [names] if isinstance(names, str) else list(map(str, names))
+        if not len(names) == len(set(names)) == count:
+            raise ValueError(f"names must be {count} different ones, one a cluster; got {names}")
+        self.idata_.posterior.attrs[CLUSTER_NAMES] = json.dumps(names)
+        self._labelling.names = pd.Index(names)
+        return self
+
+    @property
+    def cluster_names_(self) -> pd.Index:
+        """The names of the clusters, or their numbers until they are named."""
+        check_is_fitted(self, "labels_")
+        return self._labelling.names.rename("cluster")
+
+    def stability(self, n_resamples: int = 20) -> pd.Series:
+        """Refit on resamples of the rows, and return each cluster's mean Jaccard index.
+
+        A resample keeps each row with probability 0.63. A cluster is compared with the likest one
+        of each refit, on those rows. Hennig (2007) calls it stable above 0.75, and dissolved below
+        0.5. The refits follow `n_jobs` and ``joblib.parallel_config``.
+        """
+        check_is_fitted(self, "labels_")
+        check_scalar(n_resamples, "n_resamples", numbers.Integral, min_val=1)
+        fit, frame = self._fit, self._fit.frame()
+        estimator = clone(self).set_params(n_jobs=1, progressbar=False, max_rounds=1)
+        if fit.table_columns is not None:
+            estimator.set_params(column_types=[column.type for column in fit.table_columns.all])
+        seeds = check_random_state(self.random_state).randint(2**31 - 1, size=n_resamples)
+        with Monitor(self.progressbar) as monitor:
+            jaccards = mean_jaccards(
+                partial(_refit, estimator, frame),
+                self.labels_,
+                fit.rows.frequencies,
+                self._labelling.count,
+                seeds,
+                self.n_jobs,
+                monitor,
+            )
+        return pd.Series(jaccards, self.cluster_names_, name="stability")
 
     def _read(self, X: Any, least_rows: int) -> Frame:
         """Read a table, with scikit-learn's errors for the shape and type of a bare array."""
@@ -199,9 +250,9 @@ class SampledMixture(BaseEstimator):
         return {name: value for name, value in state.items() if name not in ("_fit", "_labelling")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
+        super().__setstate__(type(self)().get_params() | state)  # A pickle may predate a parameter.
         if "idata_" in state:
-            self._fit = read_fit(self.idata_)
+            self._fit = saved_fit(self.idata_)
             self._labelling = Labelling(self._fit)
 
     def __sklearn_tags__(self) -> Tags:
@@ -210,52 +261,9 @@ class SampledMixture(BaseEstimator):
         return tags
 
 
-def _data_groups(
-    frame: Frame, job: Job, count_prior: np.ndarray, weights: dict[str, Any]
-) -> dict[str, xr.Dataset]:
-    coords = storable_coordinates(frame.cells.index) | storable_coordinates(
-        frame.cells.columns, "feature"
-    )
-    constants = xr.Dataset(
-        {"count_prior": ("count", count_prior)}, {"count": 1 + np.arange(len(count_prior))}
-    )
-    return {
-        "observed_data": xr.Dataset({"y": (("row", "feature"), job.values)}, coords),
-        "constant_data": constants.assign(weights),
-    }
-
-
-def _tree(draws: Arrays, job: Job, data: dict[str, xr.Dataset], weights: np.ndarray) -> xr.DataTree:
-    variables = {
-        f"c_{name}": (("chain", "draw", *job.dims.get(name, ())), x)
-        for name, x in draws.items()
-        if name != "w"
-    }
-    axes = "chain", "draw", "component"
-    coords = job.coords | dict(zip(axes, map(np.arange, draws["w"].shape), strict=True))
-    posterior = xr.Dataset({"w": (axes, draws["w"])} | variables, coords, job.attrs)
-    idata = xr.DataTree.from_dict({"posterior": posterior} | data)
-    if job.counts_once:
-        scaled = reweighted(read_fit(idata).components, *total_weights(job.values, weights))
-        draws["w"][...] = scaled.reshape(draws["w"].shape)
-    return idata
-
-
-def _grouping_problem(fit: Fit, labelling: Labelling) -> str:
-    """Notice chains that agree on the count but have found different clusters."""
-    rows = fit.rows.take(evenly_spread(len(fit.rows), _COMPARED_ROWS))
-    memberships = np.array(
-        [
-            fit.mixture.mean_probabilities(rows, draws, labelling.components(draws))[
-                : labelling.count
-            ]
-            for draws in fit.thinned(_COMPARED_DRAWS)
-        ]
-    )
-    moved = np.nanmean(abs(memberships - memberships.mean(axis=0)).sum(axis=1), axis=1).max() / 2
-    if not moved > _MOST_DISAGREEMENT:
-        return ""
-    return (
-        f"The chains disagree on the clusters: one puts {moved:.0%} of the rows elsewhere. "
-        "The data support several groupings; fewer columns usually give a clearer one."
-    )
+def _refit(
+    estimator: SampledMixture, frame: pd.DataFrame, frequencies: np.ndarray, seed: int
+) -> np.ndarray:
+    estimator = clone(estimator).set_params(random_state=seed)
+    estimator._fit_quietly(frame, frequencies, "frequency")
+    return estimator.labels_

@@ -1,21 +1,29 @@
 """`BayesianClustering`: the clusters of any table, as a scikit-learn estimator."""
 
+import numbers
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
+from scipy.special import logsumexp
 from sklearn.base import ClusterMixin
-from sklearn.utils import Tags
+from sklearn.cluster import KMeans
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils import Tags, check_scalar
 
-from pymc_simplex._estimator.base import Job, SampledMixture
+from pymc_simplex._estimator.base import SampledMixture
+from pymc_simplex._estimator.clean_table import CleanTable
+from pymc_simplex._estimator.sampling import Plan, sample_given
 from pymc_simplex._estimator.weights import repeat_rows
 from pymc_simplex._families.table.column_types import ColumnTypes, describe_columns
 from pymc_simplex._families.table.scaling import scale_prior
 from pymc_simplex._summaries.fit import Fit
+from pymc_simplex._summaries.grouping.cut import MAX_OVERLAP, MIN_AGREEMENT, group_components
 from pymc_simplex._summaries.labelling import Labelling
-from pymc_simplex._summaries.saved_fit import TABLE_MARK
+from pymc_simplex._summaries.saved_fit import TABLE_MARK, saved_fit
 from pymc_simplex._summaries.tiles import DataRows
 from pymc_simplex._tables.frames import Frame
 
@@ -26,40 +34,51 @@ _DIMS = {
     "sharpness": ("measurement",),
     "bend": ("measurement",),
     "probability": ("component", "answer"),
-    "count_mean": ("component", "count_column"),
-    "dispersion": ("count_column",),
 }
-_MOST_DRAWS, _FEWEST_DRAWS = 200, 25
-_KEPT_NUMBERS = 5e6  # for the covariances of each chain
-_WARM_UP_SWEEPS = 100
-_MANY_MEASUREMENTS, _MANY_ROWS = 15, 2000
-_MOST_MCSE = 0.05
+# The rule for clusters needs many chains more than it needs long ones.
+_CHAINS, _MOST_DRAWS, _FEWEST_DRAWS = 8, 25, 6
+_KEPT_NUMBERS = 4e6  # for the covariances of each chain
+_DRAWN_ROWS = 2e6  # rows times draws in each chain
+_WARM_UP_SWEEPS, _MANY_ROWS = 60, 2000
+_CATEGORICAL_SWEEPS = 4  # times as many, since latent classes mix slowly and their sweeps are cheap
+_LEAST_REPEATABILITY = 0.8
 
 
 class BayesianClustering(ClusterMixin, SampledMixture):
     """Find the clusters of a table, how many there are, and how sure all that is.
 
     The table may mix measurements, counts and categories, and have missing cells. A cluster may be
-    skewed, heavy-tailed or flat, and stray rows belong to none. Four chains sample a mixture of
-    `TableComponents`, and in each draw the components that overlap are joined into clusters.
+    skewed, heavy-tailed or flat, and stray rows belong to none. Eight chains sample a mixture of
+    `TableComponents`. In each draw, the components that overlap are joined, and then as many more
+    as it takes for the chains to agree on every cluster.
 
     Parameters
     ----------
     column_types : dict or list, optional
         Overrides the types that follow from the table, as in `TableComponents`.
+    n_clusters : int or (int, int), optional
+        The number of clusters, or the fewest and the most. By default it is learned.
+    max_overlap : float
+        Groups that overlap more than this, from 0 to 1, are one cluster. The default is the overlap
+        of two equal normals whose means are 3.1 standard deviations apart.
+    min_agreement : float
+        Each cluster must recur in the chains with this mean Jaccard index. Lower it for more and
+        finer clusters, or raise it for fewer and surer ones.
     n_components : int
         The most components that there may be. A cluster may take several.
     count_prior : array_like or distribution, optional
         The prior on the number of components, as in `SparseGaussianMixture`.
     n_draws : int, optional
-        The draws that each chain keeps. The default is 200, and less for a large table.
+        The draws that each chain keeps. The default is 25, and less for a large table.
     max_rounds : int
-        While the answer is imprecise, the chains go on for another round, three times as long.
-        After `max_rounds`, `fit` issues a ``ConvergenceWarning``.
+        While another seed would give other clusters, the chains go on for another round, three
+        times as long. After `max_rounds`, `fit` issues a ``ConvergenceWarning``. With one number
+        as `n_clusters`, there is one round.
     n_jobs : int, optional
-        The threads that run the chains: one by default, and -1 for all processors.
+        The threads that run the chains, or -1 for all processors. By default there is one, unless
+        ``joblib.parallel_config`` says otherwise.
     progressbar : bool or "auto"
-        By default, only long rounds show one.
+        By default, one appears after two seconds.
     random_state : int or RandomState, optional
 
     Attributes
@@ -73,11 +92,16 @@ class BayesianClustering(ClusterMixin, SampledMixture):
     stray_probability_ : ndarray of shape (n_samples,)
     weights_ : ndarray of shape (n_clusters,)
     column_types_ : dict
-        The type that each column was given.
+        The type that each column was given, or why it was set aside.
     idata_ : DataTree
         The draws. The package's summaries and plots take it without a model, also after
         ``to_netcdf`` and reloading.
+    cluster_names_ : Index
+        The names from `name_clusters`, or the clusters' numbers.
+    repeatability_ : float
+        The adjusted Rand index to expect between `labels_` and those of another seed.
     converged_ : bool
+        Whether that is at least 0.8.
     n_rounds_ : int
     n_features_in_ : int
     feature_names_in_ : ndarray
@@ -95,6 +119,9 @@ class BayesianClustering(ClusterMixin, SampledMixture):
         self,
         column_types: ColumnTypes = None,
         *,
+        n_clusters: int | tuple[int, int] | None = None,
+        max_overlap: float = MAX_OVERLAP,
+        min_agreement: float = MIN_AGREEMENT,
         n_components: int = 40,
         count_prior: Any = None,
         n_draws: int | None = None,
@@ -104,6 +131,9 @@ class BayesianClustering(ClusterMixin, SampledMixture):
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
         self.column_types = column_types
+        self.n_clusters = n_clusters
+        self.max_overlap = max_overlap
+        self.min_agreement = min_agreement
         self.n_components = n_components
         self.count_prior = count_prior
         self.n_draws = n_draws
@@ -117,34 +147,103 @@ class BayesianClustering(ClusterMixin, SampledMixture):
         rows = self._new_rows(X)
         return _labels(self._fit, self._labelling, rows)[0]
 
-    def _prepare(self, frame: Frame, weights: np.ndarray) -> Job:
-        repeats = weights.astype(int)
-        repeated = replace(frame, cells=frame.cells.iloc[np.arange(len(weights)).repeat(repeats)])
-        columns = describe_columns(repeated, self.column_types)
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        for name in "max_overlap", "min_agreement":
+            check_scalar(getattr(self, name), name, numbers.Real, min_val=0, max_val=1)
+        if (limits := self._limits) and not 1 <= limits[0] <= limits[1] <= self.n_components:
+            raise ValueError(
+                f"n_clusters must lie from 1 to n_components, which is {self.n_components}, and a "
+                f"range must rise; got {self.n_clusters!r}"
+            )
+
+    @property
+    def _limits(self) -> tuple[int, int] | None:
+        """The fewest and the most clusters, if they are given."""
+        if self.n_clusters is None:
+            return None
+        ends = np.ravel(self.n_clusters)
+        if ends.dtype.kind not in "iu" or not (
+            ends.size in (1, 2) or isinstance(self.n_clusters, range)
+        ):
+            raise TypeError(
+                f"n_clusters must be an integer or a pair such as (4, 6), got {self.n_clusters!r}"
+            )
+        return int(ends[0]), int(ends[-1])
+
+    def _most_rounds(self) -> int:
+        return 1 if self._limits and len(set(self._limits)) == 1 else self.max_rounds
+
+    def _clean(self, frame: Frame, repeats: np.ndarray) -> CleanTable:
+        observed = frame.cells.iloc[np.arange(len(repeats)).repeat(repeats.astype(int))]
+        columns = describe_columns(replace(frame, cells=observed), self.column_types)
         values = columns.encode(frame)
-        sampled = repeat_rows(values, weights)
-        size = int(columns.is_measured.sum())
-        is_copy = columns.find_copies(sampled)
-        sampled = sampled[~is_copy]
-        prior = scale_prior(columns, sampled)
-        n_rows, coords = len(prior.arrange(sampled)), columns.coordinates
+        sampled = repeat_rows(values, repeats)
+        sampled = sampled[~columns.find_copies(sampled)]
+        attrs = {TABLE_MARK: columns.to_json(), "max_overlap": float(self.max_overlap)}
+        return CleanTable(frame, values, repeats, sampled, attrs, columns=columns)
+
+    def _plan(self, table: CleanTable, log_count_prior: np.ndarray) -> Plan:
+        assert table.columns is not None
+        prior, coords = scale_prior(table.columns, table.sampled), table.columns.coordinates
+        n_rows, size = len(table.sampled), prior.n_measurements
         schedule = prior.schedule(n_rows)
-        # With many measurements, a row is slow to leave a component whose shape it has helped set.
-        is_wide = size >= max(_MANY_MEASUREMENTS, len(columns.all) / 2)
-        fewest_sweeps = 3 if is_wide and n_rows < _MANY_ROWS else 1
-        schedule = schedule._replace(sweeps=max(fewest_sweeps, schedule.sweeps // 2))
+        if size:
+            coords["measurement_bis"] = coords["measurement"]
+        else:
+            schedule = schedule._replace(sweeps=_CATEGORICAL_SWEEPS * schedule.sweeps)
         affordable = min(
-            _KEPT_NUMBERS / self.n_components / max(size, 1) ** 2, 12_000 / n_rows**0.5
+            _KEPT_NUMBERS / self.n_components / max(size, 1) ** 2, _DRAWN_ROWS / n_rows
         )
         n_draws = self.n_draws or int(np.clip(affordable, _FEWEST_DRAWS, _MOST_DRAWS))
         # A large table starts from a chain on a part of it, and so needs no long warm-up.
-        warm_up = max(n_draws // 2, _WARM_UP_SWEEPS // schedule.sweeps * (n_rows < _MANY_ROWS))
-        if size:
-            coords["measurement_bis"] = coords["measurement"]
-        counts_once = bool(is_copy.any())
-        mark = {TABLE_MARK: columns.to_json()}
-        return Job(
-            prior, values, sampled, counts_once, schedule, n_draws, warm_up, _DIMS, coords, mark
+        warm_up = max(
+            min(n_draws, _MOST_DRAWS), _WARM_UP_SWEEPS // schedule.sweeps * (n_rows < _MANY_ROWS)
+        )
+        if self._limits:  # Each cluster needs a component.
+            log_count_prior[: self._limits[0] - 1] = -np.inf
+            if log_count_prior.max() == -np.inf:
+                raise ValueError("count_prior allows fewer components than n_clusters asks for")
+            log_count_prior -= logsumexp(log_count_prior)
+        return Plan(
+            prior,
+            table.sampled,
+            log_count_prior,
+            schedule,
+            n_chains=_CHAINS,
+            n_draws=n_draws,
+            warm_up=warm_up,
+            restarts=False,  # Chains must stay independent, for their agreement to mean anything.
+            dims=_DIMS,
+            coords=coords,
+        )
+
+    def _group(
+        self, idata: xr.DataTree, table: CleanTable, plan: Plan, seed: int
+    ) -> tuple[xr.DataTree, str]:
+        fit = saved_fit(idata)
+        cluster_of, repeatability, is_complete = group_components(
+            fit.components,
+            fit.rows,
+            plan.n_chains,
+            self._limits,
+            self.max_overlap,
+            self.min_agreement,
+        )
+        _store_clusters(idata, cluster_of)
+        if self._limits and not is_complete:
+            # The table has fewer groups than are asked for, so these must be cuts through them.
+            label = partial(_cut_up, saved_fit(idata), self._limits[0])
+            idata = table.with_draws(sample_given(plan, label, seed), plan.log_count_prior)
+            weights, repeatability = idata.posterior["w"].values, 1.0
+            _store_clusters(idata, np.where(weights > 0, np.arange(weights.shape[-1]), -1))
+        idata.posterior.attrs["repeatability"] = repeatability
+        if repeatability >= _LEAST_REPEATABILITY:
+            return idata, ""
+        return idata, (
+            "Another seed may give other clusters: the adjusted Rand index to expect is "
+            f"{repeatability:.2f}. The results pool all the chains, and so include this "
+            "uncertainty. Fewer columns or fewer clusters usually give a clearer answer."
         )
 
     def _describe(self, fit: Fit, labelling: Labelling) -> dict[str, Any]:
@@ -154,12 +253,8 @@ class BayesianClustering(ClusterMixin, SampledMixture):
             "labels_": labels,
             "stray_probability_": stray,
             "column_types_": fit.table_columns.types,
+            "repeatability_": fit.posterior.attrs["repeatability"],
         }
-
-    def _count_problem(self, counts: xr.Dataset) -> str:
-        """Chains that disagree have a small effective sample, and so a large error."""
-        is_precise = counts["mcse"].sel(kind="on").max(skipna=False) <= _MOST_MCSE
-        return "" if is_precise else super()._count_problem(counts)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -170,3 +265,32 @@ class BayesianClustering(ClusterMixin, SampledMixture):
 def _labels(fit: Fit, labelling: Labelling, rows: DataRows) -> tuple[np.ndarray, np.ndarray]:
     stray = fit.mixture.stray_probability(rows)
     return np.where(stray > 0.5, -1, labelling.membership(rows).argmax(axis=0)), stray
+
+
+def _store_clusters(idata: xr.DataTree, cluster_of: np.ndarray) -> None:
+    weights = idata.posterior["w"]
+    idata.posterior["cluster_of"] = weights.copy(
+        data=cluster_of.reshape(weights.shape).astype("i2")
+    )
+
+
+def _cut_up(fit: Fit, count: int, values: np.ndarray) -> np.ndarray:
+    """Split the clusters that the default rule finds, by k-means, until there are `count`."""
+    found = group_components(fit.components, fit.rows, fit.shape[0], (1, count)).cluster_of
+    fit = replace(
+        fit,
+        posterior=fit.posterior.assign(
+            cluster_of=(("chain", "draw", "component"), found.reshape(*fit.shape, -1))
+        ),
+    )
+    labels, _ = _labels(fit, Labelling(fit), DataRows(values))
+    numbers, indicators, _ = fit.components.coordinates(values)
+    if numbers.size:
+        numbers = StandardScaler().fit(numbers[labels >= 0]).transform(numbers)
+    points = np.nan_to_num(np.hstack([numbers, np.sqrt(2) * indicators]))
+    # Columns that dwarf all others keep the clusters apart.
+    points = np.hstack([points, 1e3 * (labels[:, None] == np.arange(labels.max() + 1))])
+    if len(np.unique(points[labels >= 0], axis=0)) < count:
+        raise ValueError(f"the table has too few distinct rows for {count} clusters")
+    cuts = KMeans(count, n_init=10, random_state=0).fit(points[labels >= 0])
+    return cuts.predict(points)

@@ -5,23 +5,30 @@ from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
+import xarray as xr
 from numpy.typing import ArrayLike
 from sklearn.base import DensityMixin
 from sklearn.utils import check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from pymc_simplex._estimator.base import Job, SampledMixture
+from pymc_simplex._estimator.base import SampledMixture
+from pymc_simplex._estimator.clean_table import CleanTable
+from pymc_simplex._estimator.sampling import Plan
 from pymc_simplex._estimator.weights import repeat_rows
 from pymc_simplex._families.cleaning import find_copies, find_limits, without_outliers
 from pymc_simplex._families.gaussian.scaling import scale_prior
 from pymc_simplex._families.variables import column_coordinates
+from pymc_simplex._summaries.count import sampling_problem, tabulate_counts
 from pymc_simplex._summaries.fit import Fit, flat
 from pymc_simplex._summaries.labelling import Labelling
 from pymc_simplex._summaries.mixture import GaussianDraws
-from pymc_simplex._summaries.saved_fit import GAUSSIAN_MARK
+from pymc_simplex._summaries.saved_fit import GAUSSIAN_MARK, saved_fit
+from pymc_simplex._summaries.tiles import evenly_spread
 from pymc_simplex._tables.frames import Frame
 from pymc_simplex._tables.numbers import read_numbers
 
+# No chain may put more than this share of the rows in other clusters than all of them together do.
+_MOST_DISAGREEMENT, _COMPARED_ROWS, _COMPARED_DRAWS = 0.1, 1000, 50
 _SPREAD_DIMS = {
     "full": ("feature", "feature_bis"),
     "tied": ("feature", "feature_bis"),
@@ -52,9 +59,10 @@ class SparseGaussianMixture(DensityMixin, SampledMixture):
         the last, whose draws replace the earlier ones. After `max_rounds`, `fit` issues a
         ``ConvergenceWarning``.
     n_jobs : int, optional
-        The threads that run the chains: one by default, and -1 for all processors.
+        The threads that run the chains, or -1 for all processors. By default there is one, unless
+        ``joblib.parallel_config`` says otherwise.
     progressbar : bool or "auto"
-        By default, only long rounds show one.
+        By default, one appears after two seconds.
     random_state : int or RandomState, optional
         Seeds `fit` and `sample`.
 
@@ -132,16 +140,19 @@ class SparseGaussianMixture(DensityMixin, SampledMixture):
             return means + np.sqrt(covariances) * noise, labels
         return means + np.matvec(np.linalg.cholesky(covariances), noise), labels
 
-    def _prepare(self, frame: Frame, weights: np.ndarray) -> Job:
-        table = read_numbers(frame)
-        size = table.values.shape[1]
-        values = without_outliers(table.values, find_limits(table.values[weights > 0]))
-        sampled = repeat_rows(values, weights)
-        is_copy = find_copies(sampled)
-        sampled = sampled[~is_copy]
-        prior = scale_prior(replace(table, values=sampled), self.covariance_type, "adaptive")
-        schedule = prior.schedule(len(prior.arrange(sampled)))
-        schedule = schedule._replace(sweeps=max(1, schedule.sweeps // 3))
+    def _clean(self, frame: Frame, repeats: np.ndarray) -> CleanTable:
+        given = read_numbers(frame).values
+        values = without_outliers(given, find_limits(given[repeats > 0]))
+        outliers = np.where(np.isnan(values), given, np.nan)
+        outliers = outliers[~np.isnan(outliers).all(axis=1)]
+        constants = {"outlier": (("outlying_row", "feature"), outliers)} if len(outliers) else {}
+        sampled, mark = repeat_rows(values, repeats), {GAUSSIAN_MARK: str(self.covariance_type)}
+        return CleanTable(frame, values, repeats, sampled[~find_copies(sampled)], mark, constants)
+
+    def _plan(self, table: CleanTable, log_count_prior: np.ndarray) -> Plan:
+        given = replace(read_numbers(table.frame), values=table.sampled)
+        prior = scale_prior(given, self.covariance_type, "adaptive")
+        schedule = prior.schedule(len(table.sampled))
         spread, own = (
             _SPREAD_DIMS[self.covariance_type],
             ("component",) * (self.covariance_type != "tied"),
@@ -152,11 +163,30 @@ class SparseGaussianMixture(DensityMixin, SampledMixture):
             "rate": spread,
             "sharpness": ("feature",),
         }
-        coords = dict.fromkeys(("feature", *spread), column_coordinates(table.labels, size))
-        counts_once = bool(is_copy.any())
-        draws = self.n_draws, max(1, self.n_draws // 5)
-        mark = {GAUSSIAN_MARK: str(self.covariance_type)}
-        return Job(prior, values, sampled, counts_once, schedule, *draws, dims, coords, mark)
+        features = column_coordinates(given.labels, table.values.shape[1])
+        return Plan(
+            prior,
+            table.sampled,
+            log_count_prior,
+            schedule._replace(sweeps=max(1, schedule.sweeps // 3)),
+            n_chains=4,
+            n_draws=self.n_draws,
+            warm_up=max(1, self.n_draws // 5),
+            restarts=True,
+            dims=dims,
+            coords=dict.fromkeys(("feature", *spread), features),
+        )
+
+    def _group(
+        self, idata: xr.DataTree, table: CleanTable, plan: Plan, seed: int
+    ) -> tuple[xr.DataTree, str]:
+        """Leave each component a cluster of its own."""
+        fit = saved_fit(idata)
+        problem = _grouping_problem(fit) or sampling_problem(tabulate_counts(fit))
+        return idata, problem and (
+            f"{problem} The results pool all the chains, and so include this uncertainty. "
+            f"{fit.longer_advice}"
+        )
 
     def _describe(self, fit: Fit, labelling: Labelling) -> dict[str, Any]:
         clusters = labelling.draws[:, None], labelling.clusters
@@ -168,3 +198,24 @@ class SparseGaussianMixture(DensityMixin, SampledMixture):
                 labelling.draws if is_tied else clusters
             ].mean(axis=0),
         }
+
+
+def _grouping_problem(fit: Fit) -> str:
+    """Notice chains that agree on the count but have found different clusters."""
+    labelling = Labelling(fit)
+    rows = fit.rows.take(evenly_spread(len(fit.rows), _COMPARED_ROWS))
+    memberships = np.array(
+        [
+            fit.mixture.mean_probabilities(rows, draws, labelling.components(draws))[
+                : labelling.count
+            ]
+            for draws in fit.thinned(_COMPARED_DRAWS)
+        ]
+    )
+    moved = np.nanmean(abs(memberships - memberships.mean(axis=0)).sum(axis=1), axis=1).max() / 2
+    if not moved > _MOST_DISAGREEMENT:
+        return ""
+    return (
+        f"The chains disagree on the clusters: one puts {moved:.0%} of the rows elsewhere. "
+        "The data support several groupings; fewer columns usually give a clearer one."
+    )

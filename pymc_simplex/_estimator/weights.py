@@ -70,7 +70,7 @@ def _are_counts(weights: np.ndarray, cells: pd.DataFrame) -> bool:
         "Are the whole numbers in sample_weight survey weights, or frequencies that say how often "
         "each row was observed? They are taken for survey weights, which add no evidence. Pass "
         "weight_type='survey' or weight_type='frequency' to fit.",
-        stacklevel=4,
+        stacklevel=5,
     )
     return False
 

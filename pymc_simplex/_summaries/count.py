@@ -8,7 +8,6 @@ import xarray as xr
 from arviz_stats.base import array_stats
 
 from pymc_simplex._summaries.fit import Fit, Level, Posterior
-from pymc_simplex._summaries.joining import JoinedDraws
 from pymc_simplex._summaries.mixture import MixtureDraws
 from pymc_simplex._summaries.reading import read_fit_or_weights
 from pymc_simplex._summaries.tiles import DataRows
@@ -102,11 +101,12 @@ def count_summary(
     return summary
 
 
-def summarise_counts(mixture: MixtureDraws, rows: DataRows, shape: tuple[int, int]) -> xr.Dataset:
-    """Tabulate both kinds of count, for draws that came as `shape` chains by draws."""
-    traces = {"on": mixture.counts, "filled": _filled_counts(mixture, rows)}
-    level = "cluster" if isinstance(mixture, JoinedDraws) else "component"
-    return _tabulate(traces, mixture.weights.shape[1], shape).assign_attrs(level=level)
+def tabulate_counts(fit: Fit, with_filled: bool = True) -> xr.Dataset:
+    """Tabulate the count of clusters or components that are on, and that of those with rows."""
+    traces = {"on": fit.mixture.counts}
+    if with_filled:
+        traces["filled"] = _filled_counts(fit.mixture, fit.rows)
+    return _tabulate(traces, fit.mixture.weights.shape[1], fit.shape).assign_attrs(level=fit.level)
 
 
 def _tabulate(traces: dict[str, np.ndarray], cap: int, shape: tuple[int, int]) -> xr.Dataset:
@@ -173,7 +173,7 @@ def cap_problem(summary: xr.Dataset, fit: Posterior) -> str:
 
 def _of_mixture(fit: Fit) -> tuple[xr.Dataset, str]:
     """Summarise the count at the fit's level, and say whether it has too few components."""
-    summary = summarise_counts(fit.mixture, fit.rows, fit.shape)
+    summary = tabulate_counts(fit)
     # Clusters are defined by the rows, so they have no prior of their own.
     prior = fit.count_prior() if fit.level == "component" else np.nan * summary["count"].values
     return summary.assign(prior=("count", prior)), cap_problem(summary, fit)

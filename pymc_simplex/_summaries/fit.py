@@ -11,6 +11,7 @@ import xarray as xr
 
 from pymc_simplex._families.table.columns import Columns
 from pymc_simplex._summaries.graph import MixtureGraph
+from pymc_simplex._summaries.grouping.cut import group_components
 from pymc_simplex._summaries.joining import JoinedDraws
 from pymc_simplex._summaries.mixture import GaussianDraws, MixtureDraws
 from pymc_simplex._summaries.tiles import DataRows, evenly_spread
@@ -122,8 +123,10 @@ class Fit(Posterior):
         """The draws of the clusters or of the components, as `level` says."""
         if self.level == "component":
             return self.components
-        stored = flat(self.posterior, "cluster_of") if "cluster_of" in self.posterior else None
-        return JoinedDraws(self.components, self.rows, stored)
+        if "cluster_of" in self.posterior:
+            return JoinedDraws(self.components, flat(self.posterior, "cluster_of"))
+        grouping = group_components(self.components, self.rows, self.shape[0])
+        return JoinedDraws(self.components, grouping.cluster_of)
 
     def rows_along(self, feature: int, values: Any) -> DataRows:
         """Make rows that have `values` of the feature at this position, and nothing else."""
@@ -155,7 +158,7 @@ class Fit(Posterior):
     ) -> tuple[np.ndarray, np.ndarray] | None:
         """Return what `GaussianDraws.moments` does, or None if the clusters have no such."""
         gaussians = self.gaussians() if self.level == "component" else None
-        return gaussians and gaussians.moments(draws, components)
+        return None if gaussians is None else gaussians.moments(draws, components)
 
     def coords(self, index: pd.Index, **others: Any) -> xr.Coordinates:
         """Make the coordinates of a result for the units in `index`."""

@@ -5,15 +5,13 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import linear_sum_assignment
 
-from pymc_simplex._families.cleaning import distinct_rows
 from pymc_simplex._summaries.fit import Fit
+from pymc_simplex._summaries.matching import align, best_match, telling_rows
 from pymc_simplex._summaries.tiles import DataRows, evenly_spread
 
 _PILOT_DRAWS = 128
 _PILOT_ROWS = 1024
-_MOST_ROUNDS = 25
 _MOST_LOSS_IN_A_ROW = 50
 _LEAST_SHARE = 0.1  # A chain is apart if it has less than this of a fair share of `draws`.
 
@@ -55,8 +53,10 @@ class Labelling:
 
         pilot = self.draws[evenly_spread(len(self.draws), _PILOT_DRAWS)]
         on = mixture.components_on(pilot)
-        self._rows = self._telling_rows(rows, pilot, on)
-        self._template = _template(*mixture.probabilities(self._rows, pilot, on), self.count)
+        self._rows, _ = telling_rows(mixture, rows, pilot, _PILOT_ROWS)
+        probabilities, log_density = mixture.probabilities(self._rows, pilot, on)
+        start = _best_fitting(probabilities, log_density, self.count)
+        self._template = align(probabilities, np.ones(len(self._rows)), start).mean(axis=0)
         membership = mixture.mean_probabilities(rows, pilot, self.components(pilot))[: self.count]
         order = _biggest_first(membership, rows)
         self._template, self.rough_membership = self._template[order], membership[order]
@@ -75,7 +75,7 @@ class Labelling:
         on = np.pad(on, [(0, 0), (0, max(0, self.count - on.shape[1]))], constant_values=-1)
         overlaps = self._overlaps(draws, on)
         overlaps[on < 0] = -1
-        places = _best_match(overlaps.mT)
+        places = best_match(overlaps.mT)
         ranks = np.tile(self.count + np.arange(on.shape[1]), (len(on), 1))
         np.put_along_axis(ranks, places, np.arange(self.count), axis=1)
         return np.take_along_axis(on, ranks.argsort(axis=1), axis=1)
@@ -115,51 +115,14 @@ class Labelling:
             overlaps[tile.draws] += tile.probabilities @ self._template[:, tile.rows].T
         return overlaps
 
-    def _telling_rows(self, rows: DataRows, draws: np.ndarray, components: np.ndarray) -> DataRows:
-        """Choose rows so that a small cluster has about as many as a large one."""
-        positions = np.flatnonzero(rows.frequencies > 0)
-        if self._mixture.treats_equal_rows_alike:  # Weights and repeats must then agree.
-            _, inverse = distinct_rows(rows.values[positions])
-            positions = positions[np.unique(inverse, return_index=True)[1]]
-        rows = rows.take(positions)
-        if len(rows) <= _PILOT_ROWS:
-            return rows
-        interest = np.zeros(len(rows))
-        for i in evenly_spread(len(draws), 8):
-            (probabilities,), _ = self._mixture.probabilities(rows, draws[[i]], components[[i]])
-            interest += (1 / (1 + probabilities.sum(axis=1))) @ probabilities
-        totals = np.cumsum(interest)
-        even_steps = np.linspace(0, totals[-1], _PILOT_ROWS, endpoint=False)
-        return rows.take(positions[np.unique(np.searchsorted(totals, even_steps))])
 
-
-def _best_match(overlaps: np.ndarray) -> np.ndarray:
-    """Give each cluster a component of its own, from (draws, clusters, components) overlaps."""
-    places = overlaps.argmax(axis=2)
-    # In most draws every cluster prefers a different component, which leaves nothing to solve.
-    for i in np.flatnonzero((np.diff(np.sort(places), axis=1) == 0).any(axis=1)):
-        places[i] = linear_sum_assignment(overlaps[i], maximize=True)[1]
-    return places
-
-
-def _template(probabilities: np.ndarray, log_density: np.ndarray, count: int) -> np.ndarray:
-    """Match each draw's (components, rows) probabilities to their mean, until it settles.
-
-    This is the relabelling algorithm of Stephens (2000) with squared loss. It starts from the draw
-    whose `count` heaviest components fit best.
-    """
+def _best_fitting(probabilities: np.ndarray, log_density: np.ndarray, count: int) -> np.ndarray:
+    """Return the probabilities of the draw whose `count` heaviest components fit best."""
     with np.errstate(divide="ignore", invalid="ignore"):
         fits = log_density + np.log(probabilities[:, :count].sum(axis=1))
-        # The floor keeps one wild row from choosing the draw.
+        # The floor keeps one outlying row from choosing the draw.
         fits = np.fmax(fits - fits.max(axis=0), -_MOST_LOSS_IN_A_ROW)
-    template = probabilities[fits.sum(axis=1).argmax(), :count]
-    for _ in range(_MOST_ROUNDS):
-        orders = _best_match(template @ probabilities.mT)
-        aligned = probabilities[np.arange(len(orders))[:, None], orders]
-        previous, template = template, aligned.mean(axis=0)
-        if np.array_equal(previous, template):
-            break
-    return template
+    return probabilities[fits.sum(axis=1).argmax(), :count]
 
 
 def _biggest_first(membership: np.ndarray, rows: DataRows) -> np.ndarray:

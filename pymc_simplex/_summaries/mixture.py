@@ -61,13 +61,9 @@ class MixtureDraws(ABC):
     def tiles(self, rows: DataRows, draws: np.ndarray, components: np.ndarray) -> Iterator[Tile]:
         """Cover each pair of a draw and a row once."""
 
-    def points(self, values: np.ndarray) -> np.ndarray:
-        """Place rows in the space in which joining looks for a valley between two components."""
-        return values
-
-    def may_join(self, components: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        """Tell, for every draw, which pairs of its `components` can be parts of one cluster."""
-        return np.ones((*components.shape, components.shape[1]), bool)
+    def coordinates(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Give the rows' numbers, their answers' indicators, and each column's first answer."""
+        return values, values[:, :0], np.zeros(1, int)
 
     def components_on(self, draws: np.ndarray) -> np.ndarray:
         """List each draw's components, heaviest first."""

@@ -9,7 +9,7 @@ import xarray as xr
 
 from pymc_simplex._families.table.columns import Columns
 from pymc_simplex._summaries.fit import Fit, flat, read_group, read_posterior
-from pymc_simplex._summaries.mixture import GaussianDraws
+from pymc_simplex._summaries.mixture import GaussianDraws, MixtureDraws
 from pymc_simplex._summaries.table_draws import TableDraws
 from pymc_simplex._summaries.tiles import DataRows
 from pymc_simplex._tables.columns import match_columns
@@ -39,10 +39,13 @@ def saved_fit(idata: xr.DataTree) -> Fit:
     )
     index, features = (stored_index(observed, dim) for dim in observed.dims)
     values = {name: flat(posterior, name) for name in map(str, posterior.data_vars)}
+    columns = gaussians = None
+    components: MixtureDraws
     if TABLE_MARK in posterior.attrs:
-        columns, gaussians = Columns.from_json(posterior.attrs[TABLE_MARK]), None
+        columns = Columns.from_json(posterior.attrs[TABLE_MARK])
+        components = TableDraws(values["w"], columns, values, "c")
     else:
-        columns, gaussians = None, _gaussian_draws(values, posterior.attrs[GAUSSIAN_MARK])
+        components = gaussians = _gaussian_draws(values, posterior.attrs[GAUSSIAN_MARK])
     labels = columns.labels if columns else features.tolist()
 
     def new_rows(data: Any) -> tuple[DataRows, pd.Index]:
@@ -52,7 +55,11 @@ def saved_fit(idata: xr.DataTree) -> Fit:
             table, its_index = encode_table(columns, data)
             return DataRows(table), its_index
         numbers = read_numbers(match_columns(data, labels))
-        return DataRows(numbers.values), numbers.index
+        table = numbers.values
+        if "outlier" in constants:  # The values that the fit took for missing stay so.
+            pairs = zip(table.T, constants["outlier"].values.T, strict=True)
+            table = np.where(np.transpose([np.isin(*pair) for pair in pairs]), np.nan, table)
+        return DataRows(table), numbers.index
 
     return Fit(
         posterior=posterior,
@@ -60,7 +67,7 @@ def saved_fit(idata: xr.DataTree) -> Fit:
         count_is_fixed=lambda: bool(constants["count_prior"][-1] == 1),
         longer_advice="Raise max_rounds to sample for longer.",
         cap_advice="Raise n_components.",
-        components=gaussians or TableDraws(values["w"], columns, values, "c"),
+        components=components,
         rows=rows,
         new_rows=new_rows,
         index=index,

@@ -6,15 +6,8 @@ import numpy as np
 
 from pymc_simplex._families.table.columns import Columns, Parts
 from pymc_simplex._families.table.likelihood import RowDensities, stack_parameters
-from pymc_simplex._families.table.scales import warp
 from pymc_simplex._summaries.mixture import MixtureDraws
 from pymc_simplex._summaries.tiles import DataRows, Tile, make_tiles, row_blocks
-
-# Two components answer alike if the Bhattacharyya distance between their answers is below this.
-# A row of one of two equal components at this distance is drawn into the other 3 times in 10.
-_ALIKE = 0.2
-# In a wide table most answers are idle, and those do not differ by chance.
-_MOST_FREE_ANSWERS = 20
 
 
 class TableDraws(MixtureDraws):
@@ -59,31 +52,10 @@ class TableDraws(MixtureDraws):
         background = (lambda _: log_strays.pop()[:, :size]) if self.has_strays else None
         return make_tiles(fill, block, size, draws, components, background)
 
-    def points(self, values: np.ndarray) -> np.ndarray:
-        """Return the measurements as they are typically bent, the ordered levels and the counts."""
-        shares = self.columns.split(values).measurements
-        axes = [*warp(shares, np.median(self._parameters.warps, axis=0))[0].T]
-        # Whole numbers are spread over their steps, or there would be a valley between any two.
-        rng = np.random.default_rng(0)
-        for j, column in self.columns.of_type("ordered").items():
-            levels = column.find_levels(values[:, j])
-            axes.append(np.where(levels < 0, np.nan, levels) + rng.random(len(values)))
-        for j in self.columns.of_type("count"):
-            axes.append(np.sqrt(values[:, j] + rng.random(len(values))))
-        return np.reshape(axes, (len(axes), len(values))).T
-
-    def may_join(self, components: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        """Tell, for every draw, which pairs of its components have like unordered categories.
-
-        `sizes` are the components' numbers of rows, which say how much two draws differ by chance.
-        """
-        distances, free = np.zeros((*components.shape, components.shape[1])), 0
-        lines = np.arange(len(components))[:, None]
-        for item, column in enumerate(self.columns.items.values()):
-            if column.type in ("binary", "category"):
-                answers = slice(*self.columns.starts[item : item + 2])
-                roots = np.sqrt(self._parameters.probabilities[..., answers][lines, components])
-                distances -= np.log(roots @ roots.mT + 1e-300)
-                free += column.n_answers - 1
-        by_chance = min(free, _MOST_FREE_ANSWERS) / 4 / (sizes + 1)
-        return distances <= _ALIKE + by_chance[:, None] + by_chance[..., None]
+    def coordinates(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Spread rounded numbers over their steps, or there would be a gap between any two."""
+        (shares, answers, counts), starts = self.columns.split(values), self.columns.starts
+        shares = shares + self.columns.steps * np.random.default_rng(0).random(shares.shape)
+        indicators = np.zeros((len(values), starts[-1] + 1))
+        np.put_along_axis(indicators, answers, 1, axis=1)
+        return np.hstack([shares, counts]), indicators[:, :-1], starts

@@ -153,7 +153,7 @@ def test_unconverged_chains_go_on_for_longer_and_then_warn(monkeypatch):
     sweeps, starts, advance, disperse = [], [], Chain.advance, Chain.disperse
     monkeypatch.setattr(Chain, "advance", lambda *x: (sweeps.append(x[2].sweeps), advance(*x)))
     monkeypatch.setattr(Chain, "disperse", lambda *x: (starts.append(x[0]), disperse(*x)))
-    monkeypatch.setattr("pymc_simplex._estimator.base._MOST_DISAGREEMENT", -1)
+    monkeypatch.setattr("pymc_simplex._estimator.gaussian._MOST_DISAGREEMENT", -1)
     with pytest.warns(ConvergenceWarning, match="disagree on the clusters.*pool all the chains"):
         mixture = quick(n_draws=20, max_rounds=2).fit(X)
     assert (mixture.converged_, mixture.n_rounds_, len(starts)) == (False, 2, 4)

@@ -120,7 +120,7 @@ class Chain:
         pilot.disperse(rng)
         sweeps = _PILOT_SWEEPS if len(sample) < 4 * _SMALLEST_PILOT else _PILOT_SWEEPS // 3
         pilot.advance(rng, self.prior.schedule(len(sample))._replace(sweeps=sweeps))
-        self.move_to(pilot)
+        self.move_to(pilot.count, pilot.weights, pilot.arrays)
         # A small group may have been too small in that quarter to get a component.
         self.advance(rng, Schedule(1, 0, 0))
         is_possible = np.append(self._log_count_prior[self.filled :] > -np.inf, False)
@@ -129,11 +129,16 @@ class Chain:
             self.count = self.filled + added
             self._start_from_labels(rng)
 
-    def move_to(self, other: "Chain") -> None:
+    def move_to(self, count: int, weights: np.ndarray, arrays: Arrays) -> None:
         """Take the weights and the parameters of a chain with the same prior."""
-        self.count, self.weights[:] = other.count, other.weights
+        self.count, self.weights[:] = count, weights
         for name, array in self.arrays.items():
-            array[...] = other.arrays[name]
+            array[...] = arrays[name]
+
+    def start_from(self, rng: np.random.Generator, labels: np.ndarray) -> None:
+        """Draw a component for each label of the rows of `data`."""
+        self.count, self.state.partition.labels[: len(labels)] = int(labels.max()) + 1, labels
+        self._start_from_labels(rng)
 
     def log_densities(self) -> np.ndarray:
         """Return the mixture's log density at each row of `data`, as of the last sweep."""

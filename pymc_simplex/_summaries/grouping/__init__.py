@@ -1,0 +1,1 @@
+"""From components to clusters: one tree in each draw, and one rule for where to cut it."""

@@ -1,0 +1,178 @@
+"""Where to cut the draws' trees: at the most distinct clusters on which the chains agree."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pymc_simplex._summaries.grouping.moments import component_moments
+from pymc_simplex._summaries.grouping.tree import Tree, grow_tree
+from pymc_simplex._summaries.matching import align, telling_rows
+from pymc_simplex._summaries.mixture import MixtureDraws
+from pymc_simplex._summaries.tiles import DataRows, evenly_spread
+
+MAX_OVERLAP, MIN_AGREEMENT = 0.75, 0.7
+MEASURED_ROWS = 4096
+_PILOT_DRAWS = 64
+_RESAMPLES = 24
+_DISSOLVED = 0.5  # the Jaccard index below which Hennig (2007) takes a cluster not to recur
+
+
+class Grouping(NamedTuple):
+    """The clusters of every draw.
+
+    Attributes
+    ----------
+    cluster_of : ndarray
+        (draws, components), the cluster that each component is part of. It is -1 for one that is
+        off, or whose rows are stray.
+    repeatability : float
+        The adjusted Rand index to expect between these clusters and those of other chains.
+    is_complete : bool
+        Whether each of the clusters that were asked for has rows.
+    """
+
+    cluster_of: np.ndarray
+    repeatability: float
+    is_complete: bool
+
+
+def group_components(
+    mixture: MixtureDraws,
+    rows: DataRows,
+    n_chains: int,
+    limits: tuple[int, int] | None = None,
+    max_overlap: float = MAX_OVERLAP,
+    min_agreement: float = MIN_AGREEMENT,
+) -> Grouping:
+    """Grow each draw's tree, and cut them all. `limits` are the fewest and the most clusters."""
+    draws = np.arange(len(mixture.counts))
+    rows, weights = telling_rows(mixture, rows, draws, MEASURED_ROWS)
+    trees = [grow_tree(x, max_overlap) for x in component_moments(mixture, rows, weights, draws)]
+    counts = np.array([tree.n_distinct for tree in trees])
+    n_distinct = int(np.bincount(counts).argmax())
+    fewest, most = limits or (1, n_distinct)
+
+    pilot = _Pilot(mixture, rows, weights, trees, n_chains)
+    candidates = range(int(np.clip(n_distinct, fewest, most)), fewest - 1, -1)
+    count, repeatability = pilot.choose(candidates, min_agreement)
+    if limits:
+        counts[:] = count
+    elif count < n_distinct:
+        counts = np.minimum(counts, count)
+
+    on, cluster_of = mixture.components_on(draws), np.full(mixture.weights.shape, -1)
+    for draw, tree in enumerate(trees):
+        cluster_of[draw, on[draw, : mixture.counts[draw]]] = tree.cut(counts[draw])
+    # A draw's own tree may have put a component elsewhere than most chains put its rows.
+    labels = pilot.level(count).labels
+    held = np.zeros((*on.shape, count))
+    for tile in mixture.tiles(rows, draws, on):
+        held[tile.draws] += tile.shares * weights[tile.rows] @ np.eye(count)[labels[tile.rows]]
+    realigned = cluster_of.copy()
+    for draw in np.flatnonzero(counts == count):
+        is_kept = (on[draw] >= 0) & (cluster_of[draw, on[draw]] >= 0)
+        realigned[draw, on[draw, is_kept]] = held[draw, is_kept].argmax(axis=1)
+    # A draw that then lacks a cluster counts as one with fewer, unless the count is given.
+    lacks = (counts == count) & (_counts(realigned) < count)
+    if limits or np.bincount(_counts(realigned)).argmax() != count:
+        realigned[lacks] = cluster_of[lacks]
+    is_complete = lacks.mean() < 1 / 2 and bool((_counts(realigned) >= fewest).all())
+    return Grouping(realigned, repeatability, is_complete)
+
+
+def _counts(cluster_of: np.ndarray) -> np.ndarray:
+    return np.count_nonzero(np.diff(np.sort(cluster_of), prepend=-1), axis=1)
+
+
+class _Level(NamedTuple):
+    """The draws' trees, cut into one number of clusters."""
+
+    membership: np.ndarray  # (chains, clusters, rows)
+    labels: np.ndarray  # of the rows, by all the chains together
+    jaccards: np.ndarray  # (chains, clusters), between each chain's cluster and that of `labels`
+
+
+class _Pilot:
+    """A few draws of each chain, by which the levels of the trees are compared."""
+
+    def __init__(
+        self,
+        mixture: MixtureDraws,
+        rows: DataRows,
+        weights: np.ndarray,
+        trees: list[Tree],
+        n_chains: int,
+    ) -> None:
+        by_chain = np.arange(len(trees)).reshape(n_chains, -1)
+        draws = by_chain[:, evenly_spread(by_chain.shape[1], -(-_PILOT_DRAWS // n_chains))].ravel()
+        probabilities, _ = mixture.probabilities(rows, draws, mixture.components_on(draws))
+        self._probabilities, self._trees = probabilities.astype("f"), [trees[i] for i in draws]
+        self._weights, self._n_chains, self._levels = weights, n_chains, dict[int, _Level]()
+
+    def level(self, count: int) -> _Level:
+        if count not in self._levels:
+            members = np.zeros((len(self._trees), count, self._probabilities.shape[1]), "f")
+            for lines, tree in zip(members, self._trees, strict=True):
+                cut = tree.cut(count)
+                names = np.unique(cut[cut >= 0])
+                lines[: len(names), : len(cut)] = cut == names[:, None]
+            aligned = align(members @ self._probabilities, self._weights.astype("f"))
+            membership = aligned.reshape(self._n_chains, -1, *aligned.shape[1:]).mean(axis=1)
+            labels = membership.sum(axis=0).argmax(axis=0)
+            jaccards = [
+                jaccard(labels, x, self._weights, count).diagonal()
+                for x in membership.argmax(axis=1)
+            ]
+            self._levels[count] = _Level(membership, labels, np.array(jaccards))
+        return self._levels[count]
+
+    def choose(self, candidates: range, min_agreement: float) -> tuple[int, float]:
+        """Return a count, and how well its clusters agree with those of resampled chains.
+
+        The rule is applied to each resample, and the count is the one of theirs that agrees best
+        with them all. That keeps a level near `min_agreement` from coming and going with the seed.
+        """
+        resamples = np.random.default_rng(0).integers(
+            self._n_chains, size=(_RESAMPLES, self._n_chains)
+        )
+        counts = [self._finest(candidates, min_agreement, chains) for chains in resamples]
+        others = [
+            self.level(count).membership[chains].sum(axis=0).argmax(axis=0)
+            for count, chains in zip(counts, resamples, strict=True)
+        ]
+        agreements = {
+            count: np.mean(
+                [_adjusted_rand(self.level(count).labels, x, self._weights) for x in others]
+            )
+            for count in sorted(set(counts))
+        }
+        count = max(agreements, key=agreements.__getitem__)
+        return count, float(agreements[count])
+
+    def _finest(self, candidates: range, min_agreement: float, chains: np.ndarray) -> int:
+        """Find the most clusters that all recur in these chains, or else those that do so best."""
+        agreements = {}
+        for count in candidates:
+            agreements[count] = self.level(count).jaccards[chains].mean(axis=0).min()
+            if count == 1:  # One cluster always recurs, so it is only the last resort.
+                agreements[count] = min(_DISSOLVED, min_agreement)
+            if agreements[count] >= min_agreement:
+                return count
+        return max(agreements, key=agreements.__getitem__)
+
+
+def jaccard(first: np.ndarray, second: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
+    """Give |a and b| / |a or b| for the clusters of two labellings, with labels < `count`."""
+    both = _crosstab(first, second, weights, count)
+    return both / (both.sum(axis=1, keepdims=True) + both.sum(axis=0) - both + 1e-300)
+
+
+def _adjusted_rand(first: np.ndarray, second: np.ndarray, weights: np.ndarray) -> float:
+    """Compute the index of Hubert and Arabie (1985) for a large table with these shares of rows."""
+    shares = _crosstab(first, second, weights / weights.sum(), 1 + max(first.max(), second.max()))
+    both, a, b = ((x**2).sum() for x in (shares, shares.sum(axis=0), shares.sum(axis=1)))
+    return 1 - (a + b - 2 * both) / max(a + b - 2 * a * b, 1e-9)
+
+
+def _crosstab(first: np.ndarray, second: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
+    return np.bincount(first * count + second, weights, count**2).reshape(count, count)
