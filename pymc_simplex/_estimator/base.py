@@ -99,7 +99,7 @@ class SampledMixture(BaseEstimator):
 
             # 2. Sample components, and 3. group them, for longer while the chains disagree.
             with _PYTENSOR_LOCK:
-                log_count_prior = log_count_probabilities(self.count_prior, self.n_components)
+                log_count_prior = log_count_probabilities(self.count_prior, self._most_components())
             plan = self._plan(table, log_count_prior)
             chains = Chains(plan, seed, self.n_jobs, monitor)
             for n_rounds in range(1, self._most_rounds() + 1):
@@ -140,6 +140,9 @@ class SampledMixture(BaseEstimator):
         check_scalar(self.max_rounds, "max_rounds", numbers.Integral, min_val=1)
         if self.n_draws is not None:
             check_scalar(self.n_draws, "n_draws", numbers.Integral, min_val=_FEWEST_DRAWS)
+
+    def _most_components(self) -> int:
+        return self.n_components
 
     def _most_rounds(self) -> int:
         return self.max_rounds

@@ -65,7 +65,8 @@ class BayesianClustering(ClusterMixin, SampledMixture):
         Each cluster must recur in the chains with this mean Jaccard index. Lower it for more and
         finer clusters, or raise it for fewer and surer ones.
     n_components : int
-        The most components that there may be. A cluster may take several.
+        The most components that there may be, unless `n_clusters` needs more. A cluster may take
+        several.
     count_prior : array_like or distribution, optional
         The prior on the number of components, as in `SparseGaussianMixture`.
     n_draws : int, optional
@@ -151,10 +152,9 @@ class BayesianClustering(ClusterMixin, SampledMixture):
         super()._check_parameters()
         for name in "max_overlap", "min_agreement":
             check_scalar(getattr(self, name), name, numbers.Real, min_val=0, max_val=1)
-        if (limits := self._limits) and not 1 <= limits[0] <= limits[1] <= self.n_components:
+        if (limits := self._limits) and not 1 <= limits[0] <= limits[1]:
             raise ValueError(
-                f"n_clusters must lie from 1 to n_components, which is {self.n_components}, and a "
-                f"range must rise; got {self.n_clusters!r}"
+                f"n_clusters must be at least 1, and a range must rise; got {self.n_clusters!r}"
             )
 
     @property
@@ -170,6 +170,9 @@ class BayesianClustering(ClusterMixin, SampledMixture):
                 f"n_clusters must be an integer or a pair such as (4, 6), got {self.n_clusters!r}"
             )
         return int(ends[0]), int(ends[-1])
+
+    def _most_components(self) -> int:
+        return max(self.n_components, self._limits[1] if self._limits else 1)
 
     def _most_rounds(self) -> int:
         return 1 if self._limits and len(set(self._limits)) == 1 else self.max_rounds
