@@ -78,7 +78,7 @@ def test_a_likelihood_and_its_gradient_take_one_pass(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", sorted(TERMS.keys() - {"probabilities", "race", "choice"}))
+@pytest.mark.parametrize("name", sorted(TERMS.keys() - {"race", "choice"}))
 def test_an_accelerator_never_calls_the_host(name, monkeypatch):
     expected = jax.grad(in_jax(name))(AT)
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")

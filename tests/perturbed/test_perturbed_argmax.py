@@ -17,6 +17,7 @@ from pytensor.graph.replace import vectorize_graph
 from scipy import special, stats
 
 from pymc_simplex import log_perturbed_argmax, perturbed_argmax
+from pymc_simplex._perturbed.argmax.normal_race import NormalRace, NormalRacePullback
 from tests.perturbed.compiling import differences, quick, slow, value
 
 INF = np.inf
@@ -104,6 +105,23 @@ def test_normal_noise_of_one_scale_with_ties(options):
         x, ties = np.array([0.0, -gap]), np.array([leaders, options - leaders])
         expected = np.repeat(integrate(stats.norm(), x, ties=ties), ties)
         assert_allclose(value(perturbed_argmax(np.repeat(x, ties))), expected, atol=1e-12, rtol=0)
+
+
+@given(x=rows, masked=st.booleans())
+def test_normal_race_equals_its_definition_and_the_general_race(x, masked):
+    x = np.r_[x, -INF] if masked else x
+    cotangent = np.cos(np.arange(len(x)))
+    expected = race("normal")(x, 1, cotangent)[:2]
+    for found, part in zip(normal_race()(x, cotangent), expected * 2, strict=True):
+        assert_allclose(found, part, atol=1e-12)
+
+
+@cache
+def normal_race():
+    x, cotangent = pt.vectors("x", "cotangent")
+    kernels = [NormalRace()(x), NormalRacePullback()(x, cotangent)]
+    definitions = NormalRace().definition(x) + NormalRacePullback().definition(x, cotangent)
+    return quick([x, cotangent], kernels + definitions)
 
 
 @pytest.mark.parametrize(("options", "spread"), [(1, 1), (2, 1e3), (50, 3), (10_000, 5)])

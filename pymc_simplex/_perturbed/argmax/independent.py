@@ -15,6 +15,7 @@ from pymc_simplex._perturbed.argmax.kernels.race import (
     LOG_TIE,
     PROBABILITIES,
 )
+from pymc_simplex._perturbed.argmax.normal_race import NormalRace
 from pymc_simplex._perturbed.argmax.race import InverseRace, NormalTie, Race
 from pymc_simplex._perturbed.noise.description import IndependentNoise
 from pymc_simplex._perturbed.noise.kernels.formulas import GUMBEL, NORMAL
@@ -30,6 +31,8 @@ def probabilities(
     if is_common(noise, GUMBEL):
         normalize = softmax if task == PROBABILITIES else log_softmax
         results = normalize(standardized(x, noise), axis=-1)
+    elif is_common(noise, NORMAL) and task == PROBABILITIES:
+        results = NormalRace()(standardized(x, noise))
     else:
         results = Race(task).of(x, noise).reshape(tuple(x.shape))
     return checked(results, noise, np.nan if task == PROBABILITIES else -np.inf)

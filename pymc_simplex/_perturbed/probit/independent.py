@@ -22,7 +22,7 @@ _FAR = 1e15
 _FLARE = 0.7
 
 
-def _option_count(x: TensorVariable) -> int:
+def option_count(x: TensorVariable) -> int:
     """Return the number of options that a rule in a graph must suit, which is many if unknown."""
     (options,) = constant_fold([x.shape[-1]], raise_not_constant=False)
     return _MOST_OPTIONS if isinstance(options, Variable) else int(options)
@@ -91,7 +91,7 @@ class Probit(LikelihoodOp):
         offered = (chosen >= 0) & (chosen < x.shape[1]) & (own > -np.inf)
         rivals = pt.where(position[1:] > chosen, columns[1:], columns[:-1])
         leads = pt.where(offered & (rivals > -np.inf), pt.clip(own - rivals, -_FAR, _FAR), _FAR)
-        log_p, slopes = _integrate(leads, _option_count(x))
+        log_p, slopes = _integrate(leads, option_count(x))
         none = pt.zeros_like(columns[:1])
         before, after = pt.join(0, slopes, none), pt.join(0, none, slopes)
         of_rivals = pt.where(position < chosen, before, after)

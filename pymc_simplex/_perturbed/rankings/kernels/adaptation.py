@@ -6,14 +6,9 @@ from pymc_simplex._compile.jit import inline
 from pymc_simplex._compile.lanes import WIDTH
 from pymc_simplex._perturbed.argmax.kernels.noise_logs import ABOVE, BELOW
 from pymc_simplex._perturbed.argmax.kernels.panels import END, HORIZON, START
-from pymc_simplex._perturbed.argmax.kernels.readings import (
-    Work,
-)
+from pymc_simplex._perturbed.argmax.kernels.readings import SCALE, Work
 from pymc_simplex._perturbed.noise.kernels.formulas import LOGISTIC, NORMAL
-from pymc_simplex._perturbed.rankings.kernels.chain import (
-    condition_on_order,
-    log_probability,
-)
+from pymc_simplex._perturbed.rankings.kernels.chain import condition_on_order, log_probability
 from pymc_simplex._perturbed.rankings.kernels.densities import read_densities
 from pymc_simplex._perturbed.rankings.kernels.grid import (
     JOINT,
@@ -23,15 +18,8 @@ from pymc_simplex._perturbed.rankings.kernels.grid import (
     lay_cells,
     window,
 )
-from pymc_simplex._perturbed.rankings.kernels.panels import (
-    cut_at_kinks,
-    refine,
-)
-from pymc_simplex._perturbed.rankings.kernels.windows import (
-    estimate,
-    find_windows,
-    split_coarse,
-)
+from pymc_simplex._perturbed.rankings.kernels.panels import cut_at_kinks, refine
+from pymc_simplex._perturbed.rankings.kernels.windows import estimate, find_windows, split_coarse
 
 # For each panel's error, and for a total's density at the grid's end or at its own window's.
 TOLERANCE, _WINDOW_TOLERANCE = 1e-9, 1e-12
@@ -42,7 +30,7 @@ _STEEP_LOG = -5e4
 # Below this, a logarithm has too few digits after its point to integrate with. It counts as -inf.
 _LEAST_LOG = -1e12
 # An order with more places than this has its windows found first.
-_SHORT_ORDER = 48
+_SHORT_ORDER = 38
 # A shorter one starts with each panel in one more part for this many places.
 _PLACES_PER_PART = 13
 _MOST_ROUNDS = 120
@@ -77,6 +65,18 @@ def _widen(spans: np.ndarray, count: int, down: bool, up: bool) -> None:
 
 
 @inline
+def _least_gain(work: Work, order: Order, count: int) -> float:
+    """Return how far a Gauss rule is trusted to shrink roughness, which may hide a fine detail.
+
+    A smooth density has none, if all the options share one scale and their two first panels.
+    """
+    is_plain = count == 2 and work.family in (NORMAL, LOGISTIC)
+    for j in range(1, order.offered):
+        is_plain &= work.by_option[j, SCALE] == work.by_option[0, SCALE]
+    return 1e-5 if is_plain else 1e-3
+
+
+@inline
 def _split_rough(grid: Grid, count: int, slack: float) -> tuple[int, float]:
     """Split the panels whose errors are too large. Count those added, and find the worst."""
     added, worst = 0, 0.0
@@ -103,13 +103,12 @@ def integrate_order(
     panels, spans = grid.panels, grid.spans[: order.ranked]
     room = len(panels) - len(work.landmarks)  # Each kink may yet add a panel.
     between = order.offered - order.ranked if is_between(order) else 0
+    least_gain = _least_gain(work, order, count)
     stage = _SEARCH if order.ranked > _SHORT_ORDER and not between else _WHOLE
     if stage == _WHOLE and count <= 3 and order.ranked >= _PLACES_PER_PART:
         for panel in range(count):
-            grid.parts[panel] = min(1 + order.ranked // _PLACES_PER_PART, 4)
+            grid.parts[panel] = 1 + order.ranked // _PLACES_PER_PART
         count = refine(panels, spans[:0], count, grid.parts, False, False)
-    # Convergence is slowest at an unseen kink, or in a very heavy or very light tail.
-    least_gain = 1e-4 if work.family in (NORMAL, LOGISTIC) else 1e-3
     pairs_left = _MOST_PAIRS + 16 * between * (count + order.offered) ** 2
     log_p, error, cells = np.nan, np.inf, 0
     for turn in range(_MOST_ROUNDS):

@@ -19,22 +19,11 @@ from pymc_simplex._perturbed.noise.kernels.formulas import TABULATED
 from pymc_simplex._perturbed.noise.kernels.survival_table import with_survival
 from pymc_simplex._perturbed.noise.kernels.table import ORDER
 from pymc_simplex._perturbed.rankings.kernels.adaptation import TOLERANCE, integrate_order
-from pymc_simplex._perturbed.rankings.kernels.chain import (
-    differentiate,
-)
-from pymc_simplex._perturbed.rankings.kernels.grid import (
-    Grid,
-    Order,
-    new_grid,
-)
+from pymc_simplex._perturbed.rankings.kernels.chain import differentiate
+from pymc_simplex._perturbed.rankings.kernels.grid import Grid, Order, new_grid
 from pymc_simplex._perturbed.rankings.kernels.order import read_order
-from pymc_simplex._perturbed.rankings.kernels.panels import (
-    lay_panels,
-    tail_length,
-)
-from pymc_simplex._perturbed.rankings.kernels.windows import (
-    SCRATCH_SHAPE,
-)
+from pymc_simplex._perturbed.rankings.kernels.panels import lay_panels, tail_length
+from pymc_simplex._perturbed.rankings.kernels.windows import SCRATCH_SHAPE
 
 _MOST_PANELS = 8192
 # The grid then takes about 500 MB.

@@ -42,10 +42,10 @@ SCRATCH_SHAPE = (5, WIDTH + 2)
 # A window leaves out the nodes where its total's density is below this.
 _NEGLIGIBLE = 1e-16
 # How far log G may rise across a panel on which log H falls as far, before rounding errors show.
-_MOST_RISE = 16.0
-_MOST_PARTS = 32
+_MOST_RISE = 15.0
+_MOST_PARTS = 64
 # How much of a total one node may hold: to place its window, and if the estimate is to be final.
-_MOST_SHARE, _FINAL_SHARE = 0.95, 0.08
+_MOST_SHARE, _FINAL_SHARE = 0.99, 0.08
 
 
 @inline
