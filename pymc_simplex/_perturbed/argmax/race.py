@@ -66,7 +66,7 @@ class Race(KernelOp):
     """
 
     __props__ = ("task", "is_pullback")
-    kernel = staticmethod(race)
+    kernel: Any = staticmethod(race)
 
     def __init__(self, task: int, is_pullback: bool = False) -> None:
         self.task, self.is_pullback = task, is_pullback

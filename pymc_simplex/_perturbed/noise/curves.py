@@ -72,6 +72,8 @@ def is_constant(curves: Curves) -> bool:
 
 def evaluate(graphs: Sequence[TensorVariable]) -> list[TensorVariable]:
     """Turn graphs of constants into constants, without the wait for a compiler."""
+    # Folding a loop of constants would compile each of its Ops in C.
+    mode = Mode("py", "fast_compile").excluding("scan_constant_folding")
     with np.errstate(all="ignore"):
-        values = pytensor.function([], list(graphs), mode=Mode("py", "fast_compile"))()
+        values = pytensor.function([], list(graphs), mode=mode)()
     return [pt.constant(value) for value in values]
