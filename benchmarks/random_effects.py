@@ -64,7 +64,7 @@ def camera(options):
     sample(model, 1, tune=0, chains=1)  # This fills the cache of compiled code.
     idata, seconds = sample(model, 1000, chains=options.chains)
     ours = np.concatenate([idata.posterior["b_mean"], idata.posterior["b_sd"]], axis=-1)
-    table = run_r(BAYESM.format(sweeps=20_000))
+    table = run_r(BAYESM.format(sweeps=5_000 * options.chains))
     theirs = table.to_numpy()[None, len(table) // 10 :, 1:]
     print_header("Sampler", "CPU s", "ESS a second: worst mean", "worst sd")
     for name, draws, cost in [

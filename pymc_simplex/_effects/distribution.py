@@ -106,14 +106,15 @@ def RandomEffects(
     axes.add(group, labels.tolist())
     weights = SparseWeights(f"{name}_weights", probabilities, **axes(axes.component))
     means, covariances = add_gaussian_variables(f"{name}_segment", prior, axes, [coefficient])
-    offsets = pt.zeros((len(labels), size))
+    # Through this link to the groups' dimension, PyMC notices a posterior of other groups.
+    offsets = pt.specify_shape(pt.zeros((model.dim_lengths[group], size)), (len(labels), size))
     if table is not None:
         dim, values = axes.add(f"{full_name}_covariate", table.columns.tolist()), table.to_numpy()
         stored = pt.constant(values, name=f"{full_name}_covariates", dtype="float64")
         model.register_data_var(stored, dims=(group, dim))
         spread = prior.scale / spreads(values)[:, None]
         slope = pm.Normal(f"{name}_slope", 0, spread, **axes(dim, coefficient))
-        offsets = (floatX(values - values.mean(axis=0))[..., None] * slope).sum(axis=1)
+        offsets += (floatX(values - values.mean(axis=0))[..., None] * slope).sum(axis=1)
     vectors = GroupVectors(name, weights, means, covariances, offsets, **axes(group, coefficient))
 
     mean = pm.Deterministic(f"{name}_mean", (weights[:, None] * means).sum(0), dims=coefficient)

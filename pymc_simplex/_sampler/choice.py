@@ -31,6 +31,7 @@ def register_compiled_step[S: type[BlockedStep]](step_class: S) -> S:
     - ``claims(model)`` returns the set of free random variables that it samples exactly.
     - ``hard_for_nuts(model)`` is optional. It maps each variable that NUTS alone would sample badly
       to its mixture's weights. Users are warned of those that get neither the step nor jumps.
+    - ``advice(model)`` is optional. It maps variables to a warning that holds for any sampler.
     """
     _COMPILED_STEPS.append(step_class)
     step_class.competence = staticmethod(partial(_competence, step_class))
@@ -100,6 +101,9 @@ def _choose(model: pm.Model, var: TensorVariable, has_grad: bool, warn: bool) ->
         raise ValueError("JumpMoves was made for another model; a copy needs a step of its own")
     unclaimed = [] if named_sampler else [rv for rv in model.free_RVs if rv not in claimed]
     jumping = list(filter(can_jump, unclaimed))
+    for step in _COMPILED_STEPS:
+        if warn and hasattr(step, "advice") and (advice := step.advice(model).get(var)):
+            warnings.warn(advice, stacklevel=8)
     hard = _hard_for_nuts(model) if warn else {}
     if var in hard and not any(rv in jumping + given for rv in ancestors([hard[var]])):
         warnings.warn(

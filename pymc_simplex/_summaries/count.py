@@ -87,6 +87,7 @@ def count_summary(
     disagreement = too_few = ""
     if isinstance(fit, WeightsFit):
         summary, disagreement = _of_weights(fit)
+        too_few = cap_problem(summary, fit) if fit.labels_switch else ""
     else:
         summary, too_few = _of_mixture(fit)
     summary = summary.assign_coords(chain=fit.chains, draw=fit.draws)

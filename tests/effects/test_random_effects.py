@@ -123,8 +123,20 @@ def test_predictions_and_loo(fitted):
     with growth_model(people, rows):
         scored = ps.score_groups(idata, draws=100, random_seed=0)
         own = pm.sample_posterior_predictive(scored, random_seed=0, progressbar=False)
+        with pytest.raises(pm.exceptions.ImplicitFreezeWarning, match="b_group"):
+            pm.sample_posterior_predictive(idata)
     errors = own.posterior_predictive["y"].mean(("chain", "draw")).values - rows["y"]
     assert errors.std() < NOISE
+
+
+@pytest.mark.slow
+def test_outcomes_go_by_group(fitted):
+    people, _, model, idata = fitted
+    outcomes = ps.cluster_outcomes(idata, people["slope"].rename("true"), model=model).posterior[
+        "mean"
+    ]
+    truth = people.groupby("kind")["slope"].mean()
+    np.testing.assert_allclose(outcomes.mean(("chain", "draw")).squeeze(), truth, atol=0.15)
 
 
 @pytest.mark.slow
@@ -191,6 +203,18 @@ def test_the_step_leaves_what_it_cannot_sample_exactly():
         assert ps.RandomEffectsStep.claims(model) == set(model.free_RVs) - {whole}
         pm.Normal("y", model["b_mean"], observed=[0.0, 1.0])
         assert not ps.RandomEffectsStep.claims(model)
+
+
+def test_an_unobserved_mixture_is_warned_of():
+    pilot = np.random.default_rng(0).standard_normal((20, 2))
+    with pm.Model():
+        components = ps.GaussianComponents("c", pilot, shape=2)
+        ps.SparseMixture("b", ps.SparseWeights("w", shape=2), components, shape=(5, 2))
+        with pytest.raises(UserWarning, match=r"b is an unobserved mixture.*RandomEffects"):
+            pm.sample()
+        at_the_cap = az.from_dict({"posterior": {"w": np.full((2, 100, 2), 0.5)}})
+        with pytest.warns(ps.CountWarning, match="all 2 are in use"):
+            ps.count_summary(at_the_cap)
 
 
 @pytest.mark.parametrize(

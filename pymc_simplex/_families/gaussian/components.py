@@ -175,6 +175,18 @@ class GaussianSplitMerge(SplitMerge):
         return prior, prefix
 
     @staticmethod
+    def advice(model: pm.Model) -> dict[TensorVariable, str]:
+        """Point from each unobserved mixture of these components to the model that suits it."""
+        return {
+            rv: f"{rv.name} is an unobserved mixture, whose number of components this sampler "
+            "seldom finds; write it with ps.RandomEffects, which has a step for that"
+            for rv in model.free_RVs
+            if isinstance(rv.owner.op, MixtureRV)
+            for mean in feeding(model, rv.owner.inputs[2:])
+            if isinstance(model.rvs_to_transforms.get(mean), Standardise)
+        }
+
+    @staticmethod
     def hard_for_nuts(model: pm.Model) -> dict[TensorVariable, TensorVariable]:
         """Map the means of each mixture in several features to its weights."""
         return {
