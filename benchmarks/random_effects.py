@@ -27,7 +27,7 @@ BAYESM = """
 library(bayesm); data(camera); set.seed(0)
 log <- capture.output(seconds <- system.time(fit <- rhierMnlRwMixture(
     list(p=5, lgtdata=camera), list(ncomp=1), list(R={sweeps}, keep=5, nprint=0)))[1])
-moments <- function(draw) with(draw[[1]], c(mu, sqrt(diag(chol2inv(solve(rooti))))))
+moments <- function(draw) with(draw[[1]], c(mu, sqrt(diag(crossprod(solve(rooti))))))
 write.csv(cbind(seconds, t(sapply(fit$nmix$compdraw, moments))), row.names=FALSE)
 """
 

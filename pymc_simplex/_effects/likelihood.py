@@ -82,8 +82,8 @@ class Likelihood:
     def __call__(self, effects: np.ndarray, shared: np.ndarray) -> Evaluation:
         terms, gradient, *others = self._run(effects, shared)
         sums = np.bincount(self._owners, terms, len(effects) + 1)
-        others = np.concatenate(others, axis=None, dtype=float) if others else shared
-        return Evaluation(effects, shared, sums[:-1], sums[-1], gradient * self._scale, others)
+        joined = np.concatenate(others, axis=None, dtype=float) if others else shared
+        return Evaluation(effects, shared, sums[:-1], sums[-1], gradient * self._scale, joined)
 
     def find_owners(self, point: PointType) -> None:
         """Find each term's group, one binary digit of its number at a time.

@@ -48,7 +48,7 @@ class Sampler:
         """
         groups, population = self.groups, self.population
         (n_groups, size), counts = groups.state.effects.shape, 1 + np.arange(len(log_count_prior))
-        allowed, best = counts[log_count_prior > -np.inf], None
+        allowed, trials = counts[log_count_prior > -np.inf], []
         population.start(rng, groups, np.where(counts == allowed[-1], 0, -np.inf))
         if len(counts) == 1:
             return
@@ -59,9 +59,10 @@ class Sampler:
                 population.join_closest(rng, groups, np.where(counts == count, 0, -np.inf))
             # A draw already falls short of the maximum by half a nat for each parameter.
             score = self._mean_log_likelihood(rng) - count * (size + 1) * (np.log(n_groups) - 1) / 2
-            if count in allowed and (best is None or score > best[0]):
-                best = score, copy(groups), copy(population)
-        _, self.groups, self.population = best
+            if count in allowed:
+                trials.append((score, copy(groups), copy(population)))
+                trials = [max(trials, key=lambda trial: trial[0])]
+        _, self.groups, self.population = trials[0]
         self.population.schedule = SCHEDULE
         self.population.chain.set_count_prior(log_count_prior)
 

@@ -26,8 +26,8 @@ def split_or_merge(rng: np.random.Generator, groups: Groups, population: Populat
     fewer = chain.count if is_split else chain.count - 1
     if not 1 <= fewer < len(weights):
         return
-    first = rng.integers(chain.count)
-    second = fewer if is_split else (first + 1 + rng.integers(fewer)) % chain.count
+    first = int(rng.integers(chain.count))
+    second = fewer if is_split else (first + 1 + int(rng.integers(fewer))) % chain.count
     weight = weights[first] + weights[second]
 
     # The proposal. The three segments are the whole, and its two parts.
