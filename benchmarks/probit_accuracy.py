@@ -154,16 +154,16 @@ def minimax_tilt(bounds, slopes):
         for _ in range(5):
             mean, variance = mean_and_variance(z)
             z += (slack - mean) / variance
-        pull = hazard(z)
-        root = np.sqrt(pull * slack / variance)
+        hazards = hazard(z)
+        root = np.sqrt(hazards * slack / variance)
         design = np.r_[whitener, np.diag(root)]
-        wanted = np.r_[whitener @ (bounds - slack), np.sqrt(pull * variance / slack)]
+        wanted = np.r_[whitener @ (bounds - slack), np.sqrt(hazards * variance / slack)]
         q, r = np.linalg.qr(design)
         step = linalg.solve_triangular(r, q.T @ wanted)
         if np.linalg.norm(q.T @ wanted) < 1e-3:
             break
         slack += step / max(1, 2 * (-step / slack).max())
-    return -slopes.T @ pull
+    return -slopes.T @ hazards
 
 
 @cache

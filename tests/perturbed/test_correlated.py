@@ -137,7 +137,7 @@ def test_hopeless_choices_follow_their_least_unlikely_noise(options, rank):
     factor = np.linalg.cholesky(leads @ covariance @ leads.T)
     for row, log_p in zip(x, logp(x, covariance, np.zeros(64, int))[0], strict=True):
         pulls = optimize.nnls(factor.T, -np.linalg.solve(factor, leads @ row))[0]
-        # Each rival that binds costs the log of its pull besides.
+        # Each rival that binds costs the log of its slope besides.
         bound = -((pulls @ factor) ** 2).sum() / 2
         assert bound - 5 - np.log1p(3 * pulls * linalg.norm(factor, axis=1)).sum() < log_p < bound
 

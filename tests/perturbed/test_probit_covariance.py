@@ -81,7 +81,7 @@ def test_kernels_equal_their_definitions(options):
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
 def test_first_and_second_derivatives_in_a_model(dtype):
     with pytensor.config.change_flags(floatX=dtype), pm.Model() as model:
-        pm.Potential("pull", ProbitCovariance("covariance", shape=3)[0, 1] ** 2)
+        pm.Potential("term", ProbitCovariance("covariance", shape=3)[0, 1] ** 2)
         (point,), log_p = model.value_vars, rewrite_pregrad(model.logp())
         slopes = pt.grad(log_p, point)
         function = quick([point], [log_p, slopes, pt.grad(slopes[0], point)])

@@ -15,9 +15,9 @@ from pymc_simplex._perturbed.kernels.scratch import new_lanes
 from pymc_simplex._perturbed.probit.kernels.differences import (
     CERTAIN,
     Choices,
-    Contest,
+    Differences,
     covariance_index,
-    new_contest,
+    new_differences,
     report,
     set_up,
     write_leads,
@@ -75,7 +75,7 @@ def _read_choices(
 
 @inline
 def _queue_rows(choices: Choices, count: int, queue: np.ndarray) -> int:
-    """List the rows with this many rivals by their chosen option, so that many share a contest."""
+    """List the rows with this many rivals by their chosen option, to share their differences."""
     queued = 0
     for choice in range(choices.x.shape[1]):
         for row in range(len(choices.x)):
@@ -109,7 +109,7 @@ def _integrate_small_rows(choices: Choices) -> None:
         np.empty(3),
         np.empty((3, 3)),
     )
-    _integrate_with(choices, new_contest(3), scratch)
+    _integrate_with(choices, new_differences(3), scratch)
 
 
 @inline
@@ -132,10 +132,10 @@ def _integrate_in_tails(
 
 
 @nonallocating
-def _integrate_with(choices: Choices, contest: Contest, scratch: _Scratch) -> None:
+def _integrate_with(choices: Choices, differences: Differences, scratch: _Scratch) -> None:
     """Pad a row that has fewer than three rivals with hopeless ones, and integrate it."""
     queue, path, readings, leads, lead_slopes, pair_slopes, slopes = scratch
-    correlation, laid_for, panels, is_valid = contest.correlation, (-1, -1, -1), 0, False
+    correlation, laid_for, panels, is_valid = differences.correlation, (-1, -1, -1), 0, False
     for count in range(1, min(MOST_EXACT_OPTIONS, choices.x.shape[1])):
         for row in queue[: _queue_rows(choices, count, queue)]:
             choice = choices.chosen[row]
@@ -145,12 +145,12 @@ def _integrate_with(choices: Choices, contest: Contest, scratch: _Scratch) -> No
                     leads[a] = CERTAIN
                     for b in range(3):
                         correlation[a, b] = a == b
-                is_valid = set_up(choices.covariance[which], choice, bits, contest)
+                is_valid = set_up(choices.covariance[which], choice, bits, differences)
                 laid_for = which, choice, bits
                 panels = lay_path(correlation, path) if is_valid else 0
             if not is_valid:
                 continue
-            shrinkage = write_leads(choices, row, contest, leads)
+            shrinkage = write_leads(choices, row, differences, leads)
             log_p = follow_path(leads, path, panels, readings, lead_slopes, pair_slopes)
             if np.isnan(log_p):
                 log_p, further = _integrate_in_tails(correlation, count, scratch)
@@ -164,8 +164,8 @@ def _integrate_with(choices: Choices, contest: Contest, scratch: _Scratch) -> No
             report(
                 choices,
                 row,
-                contest.rivals,
-                contest.sharpness,
+                differences.rivals,
+                differences.sharpness,
                 shrinkage,
                 log_p,
                 lead_slopes,
@@ -178,7 +178,7 @@ def _propagate_large_rows(choices: Choices) -> None:
     """Settle the rows with more than three rivals, taking those with equal numbers together."""
     rows, options = choices.x.shape
     size = max(options - 1, 0)
-    contest, work, gradient = new_contest(size), new_propagation(size), new_gradient(size)
+    differences, work, gradient = new_differences(size), new_propagation(size), new_gradient(size)
     queue, log_p, leads = np.empty(rows + 1, np.intp), np.empty(WIDTH), np.empty(size)
     # What each lane needs for its report. A shrinkage of zero marks a lane with nothing to report.
     rivals, sharpness = np.empty((WIDTH, size), np.intp), np.empty((WIDTH, size))
@@ -194,15 +194,18 @@ def _propagate_large_rows(choices: Choices) -> None:
                     choices.rival_bits[row],
                 )
                 if (which, choice, bits) != set_up_for:
-                    is_valid = set_up(choices.covariance[which], choice, bits, contest)
+                    is_valid = set_up(choices.covariance[which], choice, bits, differences)
                     set_up_for = which, choice, bits
-                shrinkage[lane] = write_leads(choices, row, contest, leads) if is_valid else 0.0
+                shrinkage[lane] = write_leads(choices, row, differences, leads) if is_valid else 0.0
                 for a in range(count):
-                    rivals[lane, a], sharpness[lane, a] = contest.rivals[a], contest.sharpness[a]
+                    rivals[lane, a], sharpness[lane, a] = (
+                        differences.rivals[a],
+                        differences.sharpness[a],
+                    )
                     work.means[PRIOR, a, lane] = leads[a] if is_valid else 0.0
                     for b in range(a + 1):
                         work.covariances[PRIOR, a, b, lane] = (
-                            contest.correlation[a, b] if is_valid else 1.0 * (a == b)
+                            differences.correlation[a, b] if is_valid else 1.0 * (a == b)
                         )
             store(log_p, 0, log_probability(work, count, queued - first))
             if len(choices.x_slopes):

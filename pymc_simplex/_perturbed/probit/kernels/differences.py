@@ -31,7 +31,7 @@ class Choices(NamedTuple):
     covariance_slopes: np.ndarray
 
 
-class Contest(NamedTuple):
+class Differences(NamedTuple):
     """The differences from one chosen option. It serves all rows with the same rivals and noise."""
 
     rivals: np.ndarray
@@ -42,9 +42,9 @@ class Contest(NamedTuple):
 
 
 @subroutine
-def new_contest(size: int) -> Contest:
+def new_differences(size: int) -> Differences:
     square = (size, size)
-    return Contest(np.empty(size, np.intp), np.empty(size), np.empty(square), np.empty(square))
+    return Differences(np.empty(size, np.intp), np.empty(size), np.empty(square), np.empty(square))
 
 
 @inline
@@ -55,9 +55,9 @@ def covariance_index(choices: Choices, row: int) -> int:
 
 
 @nonallocating
-def set_up(covariance: np.ndarray, choice: int, rival_bits: int, contest: Contest) -> bool:
-    """Fill in a contest, and tell whether its differences have a positive definite covariance."""
-    rivals, sharpness, correlation, factor = contest
+def set_up(covariance: np.ndarray, choice: int, rival_bits: int, differences: Differences) -> bool:
+    """Fill in the differences, and tell whether they have a positive definite covariance."""
+    rivals, sharpness, correlation, factor = differences
     count = 0
     for j in range(len(covariance)):
         if rival_bits >> j & 1:
@@ -87,11 +87,13 @@ def set_up(covariance: np.ndarray, choice: int, rival_bits: int, contest: Contes
 
 
 @nonallocating
-def write_leads(choices: Choices, row: int, contest: Contest, leads: np.ndarray) -> float:
+def write_leads(choices: Choices, row: int, differences: Differences, leads: np.ndarray) -> float:
     """Write a row's standardised leads, and return the factor by which they had to be shrunk."""
     count, own, worst = choices.rival_count[row], choices.x[row, choices.chosen[row]], 0.0
     for a in range(count):
-        leads[a] = max((own - choices.x[row, contest.rivals[a]]) * contest.sharpness[a], -1e300)
+        leads[a] = max(
+            (own - choices.x[row, differences.rivals[a]]) * differences.sharpness[a], -1e300
+        )
         worst = min(worst, leads[a])
     shrinkage = max(1.0, worst * (-1 / _FARTHEST))
     for a in range(count):
