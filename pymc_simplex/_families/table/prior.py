@@ -23,7 +23,7 @@ from pymc_simplex._sampler.engine.sweep import Schedule
 _MOST_ANSWERS_FOR_K_MEANS = 2000
 # A new group starts from this many stray rows, and grows only if the rows near them are dense too.
 _SEED_ROWS, _MOST_SEEDS, _MOST_CANDIDATES = 5, 6, 2000
-_FEW_MEASUREMENTS = 10  # With more, the matrices make every move slow, and so moves are fewer.
+_MANY_MEASUREMENTS = 30  # With more, the matrices make every move slow, and so moves are fewer.
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,9 +57,9 @@ class TablePrior:
         return len(self.gaussian.scale)
 
     def schedule(self, n_rows: int) -> Schedule:
-        width = max(1, self.n_measurements / _FEW_MEASUREMENTS)
-        sweeps = min(20, max(1, round(100 / n_rows**0.5 / width)))
-        return Schedule(sweeps, 2, 4 if n_rows < 5000 and width < 3 else 2)
+        size = self.n_measurements
+        sweeps = min(20, max(1, round(100 / n_rows**0.5 / max(1, size / 10))))
+        return Schedule(sweeps, 2, 4 if n_rows < 5000 and size < _MANY_MEASUREMENTS else 2)
 
     def arrange(self, data: np.ndarray) -> np.ndarray:
         data = data[~np.isnan(data).all(axis=1)]
@@ -104,7 +104,7 @@ class TablePrior:
         is_plain = ~(abs(shares - 0.5) > 0.501).any(axis=1)
         gaussians.rows.weights[: len(data)] = is_plain & (len(span) > 0)
         scales, tails = new_measurements(self.columns, shares, gaussians.rows)
-        scales = scales._replace(move_rate=_FEW_MEASUREMENTS / max(len(span), _FEW_MEASUREMENTS))
+        scales = scales._replace(move_rate=_MANY_MEASUREMENTS / max(len(span), _MANY_MEASUREMENTS))
         scales.warps[:], scales.directions[:] = self.warp_walk
         scales.limits[:] = self.warp_limits
         tails.dof[:], tails.stray[:] = 20.0, 0.01

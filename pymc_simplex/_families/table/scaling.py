@@ -9,7 +9,7 @@ from pymc_simplex._families.table.columns import Columns
 from pymc_simplex._families.table.numeric_columns import unexplained_spikes
 from pymc_simplex._families.table.prior import TablePrior
 from pymc_simplex._families.table.scales import warp
-from pymc_simplex._families.table.warp_walk import plan_walk
+from pymc_simplex._families.table.warp_walk import most_normal_warp, plan_walk
 
 _CANDIDATE_WARPS = np.arange(0.25, 20, 0.25)
 # A warp must not magnify chance or rounding: the gap between a column's last two values may be
@@ -27,7 +27,8 @@ def scale_prior(columns: Columns, encoded: np.ndarray) -> TablePrior:
     shares, answers, _ = columns.split(encoded)
     known = [np.sort(t[abs(t - 0.5) < 0.501]).clip(0, 1) for t in shares.T]
     limits = np.array([[-_greatest_warp(1 - t) for t in known], list(map(_greatest_warp, known))])
-    warps = np.array([_most_normal_warp(t, *ends) for t, ends in zip(known, limits.T, strict=True)])
+    starts = list(map(most_normal_warp, known, columns.spreads, *limits))
+    warps, cuts = np.array([start for start, _ in starts]), [cuts for _, cuts in starts]
     seen = np.bincount(answers.ravel(), minlength=columns.starts[-1] + 1)[:-1] + 0.5
     items = columns.item_of_answer
     greatest = _GREATEST_CONCENTRATION_PER_ROW * len(encoded)
@@ -36,7 +37,7 @@ def scale_prior(columns: Columns, encoded: np.ndarray) -> TablePrior:
         columns,
         measured,
         limits,
-        plan_walk(shares, warps, limits, measured.floors[1] + columns.spreads**2),
+        plan_walk(shares, warps, cuts, limits, measured.floors[1] + columns.spreads**2),
         seen / np.bincount(items, seen)[items],
         np.geomspace(_LEAST_CONCENTRATION, greatest, len(_CONCENTRATION_PROBABILITIES)),
         np.log(_CONCENTRATION_PROBABILITIES),
@@ -46,12 +47,6 @@ def scale_prior(columns: Columns, encoded: np.ndarray) -> TablePrior:
 def _greatest_warp(shares: np.ndarray) -> float:
     widths, _ = warp(shares[shares > 1e-12].min(), _CANDIDATE_WARPS)
     return _CANDIDATE_WARPS[widths < _WIDEST_END_GAP].max(initial=0.5)
-
-
-def _most_normal_warp(shares: np.ndarray, least: float, greatest: float) -> float:
-    candidates = np.linspace(least, greatest, 42)[1:-1]
-    z, log_slopes = warp(shares[:: 1 + len(shares) // 1000, None], candidates)
-    return candidates[(log_slopes.mean(axis=0) - np.log(z.std(axis=0) + 1e-300)).argmax()]
 
 
 def _gaussian_prior(

@@ -3,11 +3,15 @@
 Columns such as a radius and an area are nearly collinear for just the right warps. The posterior
 is then a narrow ridge, which steps of one warp at a time take thousands of sweeps to climb. So both
 the start and the directions come from fitting one Student's t to all the warped columns at once.
+
+A column with distinct groups looks skewed, and a warp that hid that would skew each group. So each
+column may be cut into segments, with a mean for each.
 """
 
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.special import entr
 
 from pymc_simplex._families.table.kernels.measurements import WARP_SPREAD
 from pymc_simplex._families.table.scales import warp
@@ -16,6 +20,7 @@ _MOST_ROWS, _LEAST_ROWS_PER_COLUMN = 1000, 4
 _MOST_STEPS, _LEAST_GAIN = 30, 0.1
 _FRACTIONS = 0.5 ** np.arange(10)  # of a step of Newton's method
 _DOF = 10
+_MOST_SEGMENTS, _LEAST_SEGMENT = 5, 0.05  # Smaller shares of the rows are a tail, not a group.
 _NUDGE = 1e-3  # for derivatives
 _TYPICAL_ERROR = 4.0  # of a lone column's warp, times the root of the number of rows
 
@@ -27,15 +32,51 @@ class WarpWalk(NamedTuple):
     directions: np.ndarray  # (D, D), one in each row
 
 
+def most_normal_warp(
+    shares: np.ndarray, spread: float, least: float, greatest: float
+) -> tuple[float, np.ndarray]:
+    """Fit normals of equal spread to segments of a sorted column. Return the warp and the cuts."""
+    shares, candidates = shares[:: 1 + len(shares) // _MOST_ROWS], np.linspace(least, greatest, 42)
+    (z, log_slopes), size = warp(shares[:, None], candidates[1:-1]), len(shares)
+    places, edges = np.flatnonzero(np.diff(shares)) + 1, np.array([0, size])
+    log_slope, cost, best = log_slopes.mean(axis=0), 0.0, (-np.inf, 0.0, shares[:0])
+    rounding = spread**2 * np.exp(2 * log_slopes).mean(axis=0) + 1e-12
+    while True:
+        lengths = np.diff(edges)
+        z -= (np.add.reduceat(z, edges[:-1]) / lengths[:, None]).repeat(lengths, axis=0)
+        variances = (z**2).mean(axis=0) + rounding
+        log_fits = log_slope - np.log(variances) / 2 - cost
+        if log_fits.max() > best[0]:
+            best = log_fits.max(), candidates[1 + log_fits.argmax()], shares[edges[1:-1] - 1]
+        if len(edges) > _MOST_SEGMENTS or not len(places):
+            return best[1:]
+        # Add the cut that helps most under any warp, at the cost of its entropy.
+        segment = edges.searchsorted(places)
+        below, above = (places - edges[segment - 1]) / size, (edges[segment] - places) / size
+        between = (z.cumsum(axis=0)[places - 1] / size) ** 2 * (1 / below + 1 / above)[:, None]
+        costs = entr(below) + entr(above) - entr(below + above)
+        costs[np.minimum(below, above) < _LEAST_SEGMENT] = np.inf
+        log_fits = log_slope - np.log(abs(variances - between) + 1e-12) / 2
+        chosen = (log_fits.max(axis=1) - costs).argmax()
+        edges, cost = np.union1d(edges, places[chosen]), cost + costs[chosen]
+        places = np.delete(places, chosen)
+
+
 def plan_walk(
-    shares: np.ndarray, warps: np.ndarray, limits: np.ndarray, floors: np.ndarray
+    shares: np.ndarray,
+    warps: np.ndarray,
+    cuts: list[np.ndarray],
+    limits: np.ndarray,
+    floors: np.ndarray,
 ) -> WarpWalk:
     """Climb from `warps`. `floors` are the variances that rounding adds to the warped columns."""
     rows = shares[(abs(shares - 0.5) < 0.501).all(axis=1)].clip(0, 1)
     rows = rows[:: 1 + len(rows) // _MOST_ROWS]
     if not 0 < _LEAST_ROWS_PER_COLUMN * len(warps) < len(rows):
         return WarpWalk(warps, np.eye(len(warps)) * _TYPICAL_ERROR / np.sqrt(len(shares)))
-    posterior = _Posterior(rows, np.ones((len(rows), 1)), limits, floors + 1e-12)
+    segments = np.transpose(list(map(np.searchsorted, cuts, rows.T)))
+    segments += _MOST_SEGMENTS * np.arange(len(warps))
+    posterior = _Posterior(rows, segments, np.ones((len(rows), 1)), limits, floors + 1e-12)
     for _ in range(_MOST_STEPS):
         posterior = posterior.reweighted(warps)
         height, (gradient, curvature) = posterior.log_density(warps), posterior.derivatives(warps)
@@ -59,6 +100,7 @@ class _Posterior(NamedTuple):
     """
 
     rows: np.ndarray
+    segments: np.ndarray  # of each cell, numbered through all the columns
     weights: np.ndarray  # (N, 1)
     limits: np.ndarray
     floors: np.ndarray
@@ -91,7 +133,12 @@ class _Posterior(NamedTuple):
 
     def _centred(self, warps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         z, log_slopes = warp(self.rows, warps)
-        return np.sqrt(self.weights) * (z - (self.weights * z).mean(axis=0)), log_slopes.sum(axis=0)
+        masses, sums = (
+            np.bincount(self.segments.ravel(), (self.weights * x).ravel())
+            for x in (np.ones_like(z), z)
+        )
+        z -= sums[self.segments] / masses[self.segments]
+        return np.sqrt(self.weights) * z, log_slopes.sum(axis=0)
 
     def _covariance(self, z: np.ndarray) -> np.ndarray:
         return z.T @ z / len(z) + np.diag(self.floors)

@@ -39,6 +39,11 @@ def usual_count(labels):
     return np.median(labels.max(axis=1) + 1)
 
 
+def together(these, those):
+    """Return how often one of these rows shares a component with one of those."""
+    return (these[:, None] == those[..., None]).mean()
+
+
 def items(rng, size):
     """Five answers from 1 to 5, cut from one normal factor."""
     traits = 0.7 * rng.normal(size=(size, 1)) + 0.51**0.5 * rng.normal(size=(size, 5))
@@ -64,10 +69,6 @@ def test_no_component_shrinks_on_to_a_level(name, size):
 def test_zeros_go_with_the_low_counts(means, type):
     rows, labels = sample(np.random.default_rng(0).poisson(np.take(means, GROUP))[:, None], [type])
     zeros, ones, high = (labels[:, cells[:, 0]] for cells in (rows == 0, rows == 1, rows > 15))
-
-    def together(these, those):
-        return (these[:, None] == those[..., None]).mean()
-
     assert together(zeros, high) < 0.02
     assert together(zeros, ones) > 0.9 * together(zeros, zeros)
 
@@ -82,7 +83,11 @@ def test_a_stray_zero_leaves_three_groups_of_ratings():
 def test_a_zero_inflated_amount_splits_no_group():
     rng = np.random.default_rng(0)
     amounts = rng.lognormal(3, 0.5, 600).round(2) * (rng.random(600) < 0.6)
-    assert usual_count(sample(np.column_stack([amounts, rng.normal(6 * GROUP)]))[1]) == 2
+    rows, labels = sample(np.column_stack([amounts, rng.normal(6 * GROUP)]))
+    is_zero, is_high = rows[:, 0] == 0, rows[:, 1] > 3
+    assert together(labels[:, is_high], labels[:, ~is_high]) < 0.02
+    zeros, others = labels[:, is_high & is_zero], labels[:, is_high & ~is_zero]
+    assert together(zeros, others) > 0.8 * together(zeros, zeros)
 
 
 @pytest.mark.parametrize(
