@@ -85,6 +85,14 @@ print(len(compilations.buffer), *{"matplotlib", "seaborn", "sklearn"} & set(sys.
     assert python(program) == ["0"]
 
 
+def test_clustering_does_not_import_the_noisy_choices():
+    graph, reached = imports_by_module(), {"pymc_simplex._estimator"}
+    while new := {name for module in reached for name in graph.get(module, ())} - reached:
+        reached |= new
+    assert "pymc_simplex._mixture.components" in reached
+    assert not [name for name in reached if "_perturbed" in name]
+
+
 @pytest.mark.parametrize("name", ps.__all__)
 def test_public_names_are_documented(name):
     assert getattr(ps, name).__doc__

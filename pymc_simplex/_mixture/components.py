@@ -30,7 +30,6 @@ from pymc_simplex._mixture.parameters import (
 )
 from pymc_simplex._mixture.tails import censored_logp, censoring, limits
 from pymc_simplex._ops.observed import known_value
-from pymc_simplex._perturbed.random_variable import NoisyScoresRV
 
 
 def each_component(
@@ -139,7 +138,8 @@ def _any_logps(
 def _chosen_perturbed(components: Components, chosen: TensorVariable) -> TensorVariable | None:
     """Keep the chosen ones of a batch of perturbed choices, if they all have the same noise."""
     node = components[0].owner
-    if components[1:] or not isinstance(node.op, NoisyScoresRV):
+    # A `NoisyScoresRV` is known by its method, so that other mixtures need not import it.
+    if components[1:] or not hasattr(node.op, "unpack"):
         return None
     (logits, noise), draws = node.op.unpack(node.inputs), node.inputs[1].owner
     if logits.ndim < 2 or logits.type.broadcastable[-2] or not broadcasts_freely(draws.op):
