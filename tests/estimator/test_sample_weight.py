@@ -65,8 +65,7 @@ def test_a_histogram(estimator):
     bins = np.arange(-4, 12, 0.25)[:, None]
     counts = 40 * np.exp(-(bins[:, 0] ** 2) / 2) + 20 * np.exp(-((bins[:, 0] - 8) ** 2) / 2)
     model = quick(estimator).fit(bins, sample_weight=counts.round())
-    is_low = ps.cluster_table(model.idata_)["location"].sel(stat="mean").values[:, 0] < 4
-    assert_allclose(model.weights_ @ is_low, 2 / 3, atol=0.02)
+    assert_allclose(model.weights_, [2 / 3, 1 / 3], atol=0.02)
 
 
 @pytest.mark.parametrize(

@@ -71,6 +71,14 @@ def test_the_reference_and_the_units_only_recode_the_slopes(result):
     assert_allclose(other * [12, 1], slope - slope.sel(cluster=2), atol=1e-6)
 
 
+def test_the_reference_may_be_a_clusters_name(result):
+    idata = IDATA.copy(deep=True)
+    idata.posterior.attrs["cluster_names"] = '["low", "high", "top"]'
+    named = ps.cluster_regression(idata, PEOPLE, "high").posterior["slope"]
+    slope = result.posterior["slope"]
+    assert_allclose(named.sel(cluster="top"), slope[:, :, 2] - slope[:, :, 1], atol=1e-9)
+
+
 @pytest.mark.filterwarnings("ignore:Dataset.to_array is deprecated")  # within ArviZ
 def test_arviz_summarises_and_plots_the_result(result):
     others = result.sel(cluster=[1, 2])  # The reference is constant, and so has no R-hat.
