@@ -31,11 +31,12 @@ class Population:
         self.steps = Hamiltonian(turn=np.pi)
 
     def start(self, rng: np.random.Generator, groups: Groups, log_count_prior: np.ndarray) -> None:
-        """Begin again from clusters of the present vectors."""
+        """Begin again from k-means on the present vectors, with the most segments allowed."""
         rows = self._rows(groups) * self.prior.scale
         self.chain = Chain(self.prior, rows, len(log_count_prior))
         self.chain.set_count_prior(log_count_prior)
-        self.chain.disperse(rng)
+        most = min(int(np.flatnonzero(log_count_prior > -np.inf)[-1]) + 1, len(rows))
+        self.chain.start_from(rng, self.prior.start(rng, self.chain.family, rows, most))
         self.draw_segments(rng, groups)
 
     def join_closest(

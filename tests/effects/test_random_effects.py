@@ -166,6 +166,18 @@ def test_warns_of_a_coefficient_in_other_units():
         make_step(units, scale=[2.5, 2.5 / units])
 
 
+@pytest.mark.slow
+def test_thousands_of_groups_may_start_at_one_point():
+    y = np.random.default_rng(0).normal(2, 1, 2500)
+    with pm.Model():
+        b = ps.RandomEffects("b", range(len(y)), shape=1, max_segments=1)
+        pm.Normal("y", b[:, 0], 0.6, observed=y)
+        draws = pm.sample(50, tune=0, chains=1, random_seed=0, quiet=True).posterior
+    # The posterior standard deviation of each is about 0.02.
+    assert abs(draws["b_mean"].mean() - y.mean()) < 0.08
+    assert abs(draws["b_sd"].mean() - np.sqrt(y.var() - 0.36)) < 0.08
+
+
 def test_density_and_draws_agree_with_scipy():
     with pm.Model() as model:
         ps.RandomEffects("b", ["x", "y", "x"], shape=2, max_segments=2, covariates=[1.0, 3.0])
