@@ -23,7 +23,7 @@ from pymc_simplex._sampler.engine.sweep import Schedule
 _MOST_ANSWERS_FOR_K_MEANS = 2000
 # A new group starts from this many stray rows, and grows only if the rows near them are dense too.
 _SEED_ROWS, _MOST_SEEDS, _MOST_CANDIDATES = 5, 6, 2000
-_MANY_MEASUREMENTS = 30  # With more, the matrices make every move slow, and so moves are fewer.
+_MANY_MEASUREMENTS = 30  # With more, a move of the warps is slow, and not made in every sweep.
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,12 +57,15 @@ class TablePrior:
         return len(self.gaussian.scale)
 
     def schedule(self, n_rows: int) -> Schedule:
-        size = self.n_measurements
-        sweeps = min(20, max(1, round(100 / n_rows**0.5 / max(1, size / 10))))
-        return Schedule(sweeps, 2, 4 if n_rows < 5000 and size < _MANY_MEASUREMENTS else 2)
+        # Ten measurements cost a component about as much as four hundred answers do.
+        width = max(1, self.n_measurements / 10, len(self.frequencies) / 400)
+        sweeps = min(20, max(1, round(100 / n_rows**0.5 / width)))
+        return Schedule(sweeps, 2, 4 if n_rows < 5000 and width < 3 else 2)
 
     def arrange(self, data: np.ndarray) -> np.ndarray:
         data = data[~np.isnan(data).all(axis=1)]
+        if not self.n_measurements:
+            return data
         return data[in_order_of_gaps(np.isnan(self.columns.split(data).measurements))]
 
     def start(self, rng: np.random.Generator, family: Product, data: np.ndarray, most: int) -> Any:

@@ -16,7 +16,7 @@ type Arrays = dict[str, np.ndarray]
 _SMALLEST_PILOT = 500
 _PILOT_SWEEPS = 100
 # While a start is pruned, each component must be worth this much log-likelihood for each row.
-_PRUNING_PENALTY, _PRUNING = 0.005, Schedule(sweeps=15, births=2, splits=8)
+_PRUNING_PENALTY, _PRUNING_SWEEPS = 0.005, 15
 # Python sees an interrupt only between calls of a kernel, so a call covers at most this many cells.
 _CELLS_PER_CALL = 200_000
 
@@ -167,7 +167,8 @@ class Chain:
         penalties = _PRUNING_PENALTY * len(self.data) * np.arange(len(self.weights))
         actual = self.count_prior
         self.count_prior = tabulate_count_prior(self._log_count_prior - penalties, len(self.data))
-        self.advance(rng, _PRUNING)
+        _, births, splits = self.prior.schedule(len(self.data))
+        self.advance(rng, Schedule(_PRUNING_SWEEPS, births, 2 * splits))
         self.count_prior = actual
 
     def _arguments(self, rng: np.random.Generator, schedule: Schedule, *flags: bool) -> tuple:
