@@ -21,6 +21,7 @@ from ._plots import (
     plot_pairs,
     plot_profiles,
     plot_trajectories,
+    plot_tree,
     plot_weights,
 )
 from ._sampler.jump_moves import JumpMoves, NutsWithJumps
@@ -85,6 +86,7 @@ __all__ = [
     "plot_pairs",
     "plot_profiles",
     "plot_trajectories",
+    "plot_tree",
     "plot_weights",
     "point_partition",
     "predictive_density",

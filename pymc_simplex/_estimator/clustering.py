@@ -183,7 +183,12 @@ class BayesianClustering(ClusterMixin, SampledMixture):
         values = columns.encode(frame)
         sampled = repeat_rows(values, repeats)
         sampled = sampled[~columns.find_copies(sampled)]
-        attrs = {TABLE_MARK: columns.to_json(), "max_overlap": float(self.max_overlap)}
+        attrs: dict[str, Any] = {
+            TABLE_MARK: columns.to_json(),
+            "max_overlap": float(self.max_overlap),
+        }
+        if self._limits:
+            attrs["n_clusters"] = list(self._limits)
         return CleanTable(frame, values, repeats, sampled, attrs, columns=columns)
 
     def _plan(self, table: CleanTable, log_count_prior: np.ndarray) -> Plan:

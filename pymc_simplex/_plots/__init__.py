@@ -6,6 +6,7 @@ from pymc_simplex._plots.density import plot_density
 from pymc_simplex._plots.points import plot_clusters, plot_pairs
 from pymc_simplex._plots.profiles import plot_profiles
 from pymc_simplex._plots.trajectories import plot_trajectories
+from pymc_simplex._plots.tree import plot_tree
 from pymc_simplex._plots.weights import plot_weights
 
 __all__ = [
@@ -16,5 +17,6 @@ __all__ = [
     "plot_pairs",
     "plot_profiles",
     "plot_trajectories",
+    "plot_tree",
     "plot_weights",
 ]

@@ -74,8 +74,9 @@ def plot_coclustering(
     ax.bar(starts, strip, lengths, size + strip / 2, align="edge", color=colours, linewidth=0)
     ax.barh(starts, strip, lengths, -1.5 * strip, align="edge", color=colours, linewidth=0)
     ax.set(xlim=(-1.5 * strip, size), ylim=(size + 1.5 * strip, 0))
+    names = np.array([*matrix.attrs["cluster_names"], "-1"])
     for axis in ax.xaxis, ax.yaxis:
-        axis.set_ticks(starts + lengths / 2, map(str, clusters))
+        axis.set_ticks(starts + lengths / 2, names[clusters], **style.PLAIN_TEXT)
     ax.tick_params(length=0)
     ax.grid(False)
     style.label_axes(ax, f"{size:,} {matrix.dims[0]}s, by likeliest cluster", "Cluster")

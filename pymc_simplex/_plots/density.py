@@ -93,8 +93,8 @@ def plot_density(
     style.label_axes(ax, feature_label(column.label), "Probability" if discrete else "Density")
     if legend:
         patches = [
-            Patch(color=style.colour(k), alpha=_OPACITY, linewidth=0, label=f"Cluster {k}")
-            for k in range(shares.count)
+            Patch(color=style.colour(k), alpha=_OPACITY, linewidth=0, label=name)
+            for k, name in enumerate(shares.names)
         ]
         if shares.is_stray.any():
             patches.append(Patch(color=style.STRAY, alpha=_OPACITY, linewidth=0, label="Stray"))
@@ -124,7 +124,7 @@ def draw_histogram(ax: Axes, values: np.ndarray, shares: RowShares, discrete: bo
     values, parts = shares.in_view(values)[known], (parts * shares.frequencies[:, None])[known]
     edges = _bin_edges(values, discrete)
     masses = np.array([np.histogram(values, edges, weights=column)[0] for column in parts.T])
-    # One outline for each cluster, which Matplotlib builds far faster than a bar for each bin.
+    # One polygon for each cluster, which Matplotlib builds far faster than a bar for each bin.
     heights = np.repeat(masses / masses.sum() / np.diff(edges), 2, axis=1)
     # The small clusters go at the bottom, where their shape can be read.
     ax.stackplot(

@@ -48,7 +48,7 @@ def plot_clusters(
 
     A row that lacks one of the two features is a tick on the axis of the other. With one feature,
     the vertical axis is the probability of the likeliest cluster. Stray rows are grey crosses,
-    and the wildest of them are drawn at the edge, beside their true values.
+    and the farthest of them are drawn at the edge, beside their true values.
 
     Parameters
     ----------
@@ -61,7 +61,7 @@ def plot_clusters(
     extra : DataFrame, optional
         As in `cluster_table`.
     ellipses : bool
-        Whether to outline each cluster, from its posterior mean location and covariance.
+        Whether to draw each cluster's ellipse, from its posterior mean location and covariance.
     prob : float
         The share of a Gaussian cluster that its ellipse holds.
     legend, ax
@@ -196,9 +196,10 @@ def plot_pairs(
     figure.align_labels()
     if legend:
         handles = _legend_entries(shares)
-        figure.legend(
+        key = figure.legend(
             handles=handles, loc="upper right", frameon=False, ncols=-(-len(handles) // 12)
         )
+        plt.setp(key.get_texts(), **style.PLAIN_TEXT)
     return grid
 
 
@@ -283,8 +284,8 @@ class _Ellipsoids:
             # Two cosines whose phase differs by arccos(correlation) suit any units.
             spread = np.sqrt(covariance[pair, pair].clip(0))
             correlation = np.clip(covariance[*pair] / (spread.prod() or 1), -1, 1)
-            outline = centre[pair] + spread * np.cos(angles[:, None] + [0, np.arccos(correlation)])
-            ax.plot(*outline.T, color=style.colour(k), linewidth=1.2, path_effects=[halo])
+            curve = centre[pair] + spread * np.cos(angles[:, None] + [0, np.arccos(correlation)])
+            ax.plot(*curve.T, color=style.colour(k), linewidth=1.2, path_effects=[halo])
 
 
 def _legend_entries(shares: RowShares) -> list[Line2D]:
@@ -292,8 +293,8 @@ def _legend_entries(shares: RowShares) -> list[Line2D]:
         return Line2D([], [], label=label, linestyle="", markeredgewidth=0, **look)
 
     clusters = [
-        entry(f"Cluster {k}", color=style.colour(k), marker=style.marker(k))
-        for k in range(shares.count)
+        entry(name, color=style.colour(k), marker=style.marker(k))
+        for k, name in enumerate(shares.names)
     ]
     if shares.is_stray.any():
         look: dict[str, Any] = {"color": style.colour(-1), "marker": style.marker(-1)}

@@ -22,16 +22,25 @@ from pymc_simplex._summaries.labelling import Labelling
 from pymc_simplex._summaries.profiles import mean_shares
 from pymc_simplex._summaries.reading import read_fit
 
-_MOST_LINES = 40
-_MEAN_LABEL = "Mean, in standard deviations from that of all rows"
+_MOST_LINES, _MOST_CATEGORIES = 16, 3
+_LEAST_IMPORTANCE = 0.1  # as a share of that of the column which matters most
+_MOST_LABELLED_CLUSTERS = 8
+_SHARE_UNIT = 0.5  # the standard deviation of an answer that half of the rows give
 
 
 class _Line(NamedTuple):
-    """A numeric column or one category, with a (clusters, stat) table of estimates."""
+    """A numeric column or one category."""
 
     label: str
-    estimates: np.ndarray
-    is_probability: bool
+    estimates: np.ndarray  # (clusters, stat)
+    overall: float  # the whole table's value
+    unit: float
+    is_share: bool
+
+    def text(self, value: float) -> str:
+        if self.is_share:
+            return f"{value:.0%}"
+        return f"{value:,.{max(0, 1 - int(np.floor(np.log10(self.unit))))}f}"
 
 
 def plot_profiles(
@@ -47,18 +56,19 @@ def plot_profiles(
     var_name: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw each cluster's profile across the columns, with credible intervals.
+    """Draw how each cluster differs from the whole table, in the columns that matter most.
 
-    A numeric column shows each cluster's mean, standardised by all the rows. Below those, each
-    category shows its probability in each cluster. Of two categories, only the second is shown.
+    A line shows each cluster's mean of a numeric column, or its share of one category, with a
+    credible interval. The whole table's value is in the middle, and is written on the right.
 
     Parameters
     ----------
     idata, count, level, model, var_name
         As in `membership`.
     features : sequence of str or int, optional
-        The names or positions of the columns. By default all, or if they need more than 40 lines,
-        those with the highest `column_importance`.
+        The names or positions of the columns, which are then shown whole and in this order. By
+        default there are up to 16 lines, in the order of `column_importance`, and without the
+        columns that have under a tenth of the highest.
     extra, prob
         As in `cluster_table`.
     legend, ax
@@ -75,7 +85,7 @@ def plot_profiles(
     >>> with pm.Model():
     ...     components = pm.Normal.dist(pm.Normal("mu", shape=2))
     ...     _ = ps.SparseMixture("y", [0.75, 0.25], components, observed=[-2.0, -1.0, 2.0])
-    ...     ax = ps.plot_profiles(idata, extra={"owner": ["no", "no", "yes"]})
+    ...     ax = ps.plot_profiles(idata, ["y", "owner"], extra={"owner": ["no", "no", "yes"]})
     >>> [label.get_text() for label in ax.get_yticklabels()]
     ['y', 'owner = yes']
     """
@@ -89,22 +99,23 @@ def plot_profiles(
     table = describe_columns(fit, labelling, columns, prob)
     shares = mean_shares(fit, labelling, fit.rows.survey_weight)
     by_column = _lines(table, columns, shares.sum(axis=0))
-    if features is None and sum(map(len, by_column)) > _MOST_LINES:
-        ranked = np.argsort(-importances(columns, shares), kind="stable")
-        needed = np.cumsum([len(by_column[j]) for j in ranked])
-        positions = sorted(ranked[: max(1, np.count_nonzero(needed <= _MOST_LINES))])
-    lines = [line for j in positions for line in by_column[j]]
-    lines.sort(key=lambda line: line.is_probability)
+    if features is None:
+        lines = _telling(by_column, importances(columns, shares), shares.sum(axis=1))
+    else:
+        lines = [line for j in positions for line in by_column[j]]
 
-    ax = style.axes_or_new(ax, 7.5, 1.6 + len(lines) * min(0.2 + 0.03 * labelling.count, 0.4))
+    line_height = 0.15 + 0.13 * min(labelling.count, _MOST_LABELLED_CLUSTERS)
+    ax = style.axes_or_new(ax, 9, 1.2 + len(lines) * line_height)
     _draw_lines(ax, lines)
     if legend:
         sizes = shares.sum(axis=1) / effective_weights(fit.rows, fit.rows.survey_weight).sum()
         handles = [
-            Line2D([], [], label=f"Cluster {k} ({size:.0%})", **_look(k))
-            for k, size in enumerate(sizes)
+            Line2D([], [], label=f"{name} ({size:.0%})", **_look(k))
+            for k, (name, size) in enumerate(
+                zip(style.cluster_labels(labelling), sizes, strict=True)
+            )
         ]
-        style.add_legend(ax, handles)
+        style.add_legend(ax, handles, left=1.14)
     return ax
 
 
@@ -114,51 +125,69 @@ def _lines(table: xr.Dataset, columns: list[Column], frequencies: np.ndarray) ->
     probabilities = iter(table["probability"].values.swapaxes(0, 1) if "category" in table else ())
 
     def of_column(column: Column) -> list[_Line]:
-        label = feature_label(column.label)
-        if column.categories is not None:
-            lines = [_Line(f"{label} = {x}", next(probabilities), True) for x in column.categories]
-            return lines[1:] if len(lines) == 2 else lines
-        (cells, units), location = column.known(), next(locations)
-        if np.isin(cells, (0, 1)).all():
-            return [_Line(label, location, True)]
-        # A wild cell with next to no chance of being in a cluster could still swamp the spread.
+        label, (cells, units) = feature_label(column.label), column.known()
+        # An extreme cell with next to no chance of being in a cluster could still swamp the spread.
         weights = frequencies[units] * (frequencies[units] > 1e-6 * frequencies.max())
-        centre = np.average(cells, weights=weights)
-        spread = np.sqrt(np.average(np.where(weights, cells - centre, 0) ** 2, weights=weights))
-        return [_Line(label, (location - centre) / (spread or 1), False)]
+        weights /= weights.sum() or 1
+        if column.categories is not None:
+            lines = [
+                _Line(
+                    f"{label} = {x}", next(probabilities), weights @ (cells == i), _SHARE_UNIT, True
+                )
+                for i, x in enumerate(column.categories)
+            ]
+            return lines[1:] if len(lines) == 2 else lines
+        overall = weights @ cells
+        if np.isin(cells, (0, 1)).all():
+            return [_Line(label, next(locations), overall, _SHARE_UNIT, True)]
+        spread = np.sqrt(weights @ np.where(weights, cells - overall, 0) ** 2)
+        return [_Line(label, next(locations), overall, spread or 1, False)]
 
     return [of_column(column) for column in columns]
 
 
+def _telling(by_column: list[list[_Line]], scores: np.ndarray, sizes: np.ndarray) -> list[_Line]:
+    """Keep the columns that matter, and the categories in which the clusters differ most."""
+
+    def sameness(line: _Line) -> float:
+        return -sizes @ (line.estimates[:, 0] - line.overall) ** 2
+
+    ranked = np.argsort(-scores, kind="stable")
+    kept = ranked[scores[ranked] >= _LEAST_IMPORTANCE * scores.max()]
+    lines = [line for j in kept for line in sorted(by_column[j], key=sameness)[:_MOST_CATEGORIES]]
+    return lines[:_MOST_LINES]
+
+
 def _draw_lines(ax: Axes, lines: list[_Line]) -> None:
-    estimates = np.array([line.estimates for line in lines])
-    is_probability = np.array([line.is_probability for line in lines])
-    is_mean, count = ~is_probability, estimates.shape[1]
-    if is_mean.any():
-        zero = 0.0
-        if is_probability.any():
-            # The means are squeezed into the probabilities' range, under an axis of their own.
-            zero, width = 0.5, 2 * np.nanmax(abs(estimates[is_mean]), initial=0.1)
-            estimates[is_mean] = zero + estimates[is_mean] / width
-            scales = (lambda x: (x - 0.5) * width), (lambda z: 0.5 + z / width)
-            ax.secondary_xaxis("top", functions=scales).set_xlabel(_MEAN_LABEL)
-            ax.axhline(is_mean.sum() - 0.5, color=style.INK, linewidth=0.8)
-        ax.vlines(zero, -0.5, is_mean.sum() - 0.5, color="0.6", linewidth=0.8, linestyle=":")
+    places = np.array([(line.estimates - line.overall) / line.unit for line in lines])
+    count, middles = places.shape[1], np.arange(len(lines))
+    ax.axvline(0, color=style.INK, linewidth=0.8)
     for k in range(count):
-        heights = np.arange(len(lines)) + 0.6 * ((k + 0.5) / count - 0.5)
-        mean, lower, upper = estimates[:, k].T
+        heights = middles + 0.85 * ((k + 0.5) / count - 0.5)
+        mean, lower, upper = places[:, k].T
         ax.hlines(heights, lower, upper, color=style.colour(k), linewidth=1.6)
-        for part in (part for part in (is_mean, is_probability) if part.any()):
-            ax.plot(mean[part], heights[part], color=style.colour(k), linewidth=0.8, alpha=0.35)
         ax.plot(mean, heights, **_look(k))
-    for height in range(0, len(lines), 2):
-        ax.axhspan(height - 0.5, height + 0.5, color="0.96", linewidth=0, zorder=0)
-    if is_probability.any():
-        ax.set_xlim(-0.03, 1.03)
+        for i, line in enumerate(lines if count <= _MOST_LABELLED_CLUSTERS else ()):
+            end, shift, side = (upper[i], 5, "left") if mean[i] > 0 else (lower[i], -5, "right")
+            look: dict[str, Any] = {"textcoords": "offset points", "ha": side, "va": "center"}
+            ax.annotate(
+                line.text(line.estimates[k, 0]), (end, heights[i]), (shift, 0), size=7.5, **look
+            )
+    for middle in middles[::2]:
+        ax.axhspan(middle - 0.5, middle + 0.5, color="0.96", linewidth=0, zorder=0)
+    ax.margins(x=0.12)
     ax.set_ylim(len(lines) - 0.5, -0.5)
-    ax.set_yticks(range(len(lines)), [line.label for line in lines], **style.PLAIN_TEXT)
-    ax.tick_params(axis="y", length=0)
-    style.label_axes(ax, "Probability" if is_probability.any() else _MEAN_LABEL, "")
+    ax.set_yticks(middles, [line.label for line in lines], **style.PLAIN_TEXT)
+    overall = ax.secondary_yaxis("right")
+    overall.set_yticks(middles, [line.text(line.overall) for line in lines])
+    overall.spines["right"].set_visible(False)
+    ax.annotate("All rows", (1.005, 1.005), xycoords="axes fraction", weight="bold")
+    for each in ax, overall:
+        each.tick_params(axis="y", length=0)
+    unit = "standard deviations" + ", or steps of 50 percentage points" * any(
+        x.is_share for x in lines
+    )
+    style.label_axes(ax, f"Difference from all rows\n(in {unit})", "")
     sns.despine(ax=ax, left=True)
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pymc_simplex._plots.style import cluster_labels
 from pymc_simplex._summaries.fit import Fit
 from pymc_simplex._summaries.labelling import Labelling
 
@@ -15,6 +16,7 @@ class RowShares:
     membership: np.ndarray  # (rows, clusters), and zero for a row that no component can produce
     stray: np.ndarray
     frequencies: np.ndarray
+    names: list[str]  # of the clusters
 
     @property
     def count(self) -> int:
@@ -25,7 +27,7 @@ class RowShares:
         return self.stray > 0.5
 
     def in_view(self, cells: np.ndarray) -> np.ndarray:
-        """Bring wild stray cells to the edge of the plot, so that the clusters still fill it."""
+        """Bring distant stray cells to the edge of the plot, so that the clusters still fill it."""
         others = cells[~self.is_stray & ~np.isnan(cells)]
         if len(others) == 0:
             return cells
@@ -36,4 +38,5 @@ class RowShares:
 def row_shares(fit: Fit, labelling: Labelling) -> RowShares:
     membership = np.nan_to_num(labelling.membership(fit.rows).T)
     by_unit = membership, fit.mixture.stray_probability(fit.rows), fit.rows.frequencies
-    return RowShares(*(array[fit.rows.units] for array in by_unit))
+    membership, stray, frequencies = (array[fit.rows.units] for array in by_unit)
+    return RowShares(membership, stray, frequencies, cluster_labels(labelling))

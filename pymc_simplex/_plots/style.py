@@ -8,6 +8,8 @@ import matplotlib.pyplot as plt
 import seaborn as sns
 from matplotlib.axes import Axes
 
+from pymc_simplex._summaries.labelling import Labelling
+
 type Colour = tuple[float, float, float]
 
 INK, STRAY, SPARE = "0.15", "0.4", "0.85"
@@ -29,6 +31,11 @@ def marker(cluster: int) -> str:
     return _MARKERS[cluster % len(_MARKERS)] if cluster >= 0 else "x"
 
 
+def cluster_labels(labelling: Labelling) -> list[str]:
+    """Call each cluster by its name, or by its number if it has none."""
+    return [name if isinstance(name, str) else f"Cluster {name}" for name in labelling.names]
+
+
 def axes_or_new(ax: Axes | None, width: float, height: float) -> Axes:
     return plt.subplots(figsize=(width, height), layout="constrained")[1] if ax is None else ax
 
@@ -39,10 +46,10 @@ def label_axes(ax: Axes, x: object, y: object) -> None:
     sns.despine(ax=ax)
 
 
-def add_legend(ax: Axes, handles: Sequence[Any], most_rows: int = 12) -> None:
+def add_legend(ax: Axes, handles: Sequence[Any], most_rows: int = 12, left: float = 1) -> None:
     """Put a legend to the right of the axes, where it hides nothing."""
     columns = math.ceil(len(handles) / most_rows)
     legend = ax.legend(
-        handles=handles, loc="upper left", bbox_to_anchor=(1, 1), ncols=columns, frameon=False
+        handles=handles, loc="upper left", bbox_to_anchor=(left, 1), ncols=columns, frameon=False
     )
     plt.setp(legend.get_texts(), **PLAIN_TEXT)

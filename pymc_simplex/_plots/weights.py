@@ -109,7 +109,7 @@ def plot_weights(
 
 def _cluster_stick(fit: Fit, count: int | None) -> _Stick:
     labelling = Labelling(fit, count)
-    names = [f"Cluster {k}" for k in range(labelling.count)]
+    names = style.cluster_labels(labelling)
     return _Stick(ordered_weights(fit, labelling).mean(axis=0), names, "Spare")
 
 

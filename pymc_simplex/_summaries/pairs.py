@@ -65,7 +65,8 @@ def coclustering(
     together /= fit.size
     np.fill_diagonal(together, 1.0)
 
-    belonging = Labelling(fit, count).membership(subset)
+    labelling = Labelling(fit, count)
+    belonging = labelling.membership(subset)
     cluster, confidence = belonging.argmax(axis=0), belonging.max(axis=0)
     strays = fit.mixture.stray_probability(subset)
     is_stray = strays > 0.5
@@ -74,6 +75,7 @@ def coclustering(
     others = index.set_names([name and f"other_{name}" for name in index.names])
     coords = fit.coords(index).assign(index_coordinates(others, dims[1]))
     matrix = xr.DataArray(together, coords, dims, name="coclustering")
+    matrix.attrs["cluster_names"] = list(map(str, labelling.names))
     return matrix.assign_coords(
         cluster=(fit.unit, cluster),
         confidence=(fit.unit, confidence),

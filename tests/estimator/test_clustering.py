@@ -17,7 +17,6 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import pymc_simplex as ps
 from benchmarks import planted
 
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 GROUPS = np.repeat([0, 1, 2], [150, 100, 50])
 
 
@@ -41,7 +40,7 @@ FRAME = mixed_table()
 
 
 def quick(**settings):
-    return ps.BayesianClustering(**{"n_draws": 50, "max_rounds": 1, "random_state": 0} | settings)
+    return ps.BayesianClustering(**{"random_state": 0} | settings)
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +50,7 @@ def fitted():
 
 @parametrize_with_checks([ps.BayesianClustering(n_components=6, n_draws=10, max_rounds=1)])
 @pytest.mark.filterwarnings("ignore::pymc_simplex.CountWarning")
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 

@@ -23,6 +23,7 @@ ON_ONE_AXES = [
     ps.plot_count,
     ps.plot_density,
     ps.plot_profiles,
+    ps.plot_tree,
     ps.plot_weights,
 ]
 
@@ -277,28 +278,43 @@ def test_profiles_show_standardised_means_and_probabilities(fit):
     extra = {"class": np.array(list("abc"))[fit.classes], "last": fit.classes == 2}
     table = ps.cluster_table(fit.idata, extra=extra, model=fit.model)
     means = ((table["location"].T - fit.y.mean(axis=0)[:, None]) / fit.y.std(axis=0)[:, None]).T
-    ax = ps.plot_profiles(fit.idata, model=fit.model)
+    ax = ps.plot_profiles(fit.idata, ["east", "north"], model=fit.model)
     markers = [line for line in ax.lines if line.get_marker() != "None"]
     assert [to_hex(line.get_color()) for line in markers] == COLOURS
     assert_allclose([line.get_xdata() for line in markers], means[..., 0])
     ends = [np.array(bars.get_segments())[..., 0] for bars in ax.collections[-3:]]
     assert_allclose(ends, means[..., 1:])
 
-    ax = ps.plot_profiles(fit.idata, extra=extra, model=fit.model)
-    labels = ["east", "north", "class = a", "class = b", "class = c", "last = True"]
+    ax = ps.plot_profiles(fit.idata, ["class", "last"], extra=extra, model=fit.model)
+    labels = ["class = a", "class = b", "class = c", "last = True"]
     assert [label.get_text() for label in ax.get_yticklabels()] == labels
-    drawn = np.array([line.get_xdata() for line in ax.lines if line.get_marker() != "None"])
-    assert_allclose(drawn[:, 2:], table["probability"].sel(category=labels[2:], stat="mean"))
-    ax.figure.canvas.draw()
-    on_top_axis = np.interp(drawn[:, :2], ax.get_xlim(), ax.child_axes[0].get_xlim())
-    assert_allclose(on_top_axis, means[..., 0])
+    assert [x.get_text() for x in ax.child_axes[0].get_yticklabels()] == [
+        "50%",
+        "33%",
+        "17%",
+        "17%",
+    ]
+    markers = [line for line in ax.lines if line.get_marker() != "None"]
+    assert {line.get_linestyle() for line in markers} == {"None"}
+    drawn = np.array([line.get_xdata() for line in markers]) / 2 + np.array([3, 2, 1, 1]) / 6
+    assert_allclose(drawn, table["probability"].sel(category=labels, stat="mean"))
 
 
-def test_profiles_of_a_wide_table_keep_the_telling_columns(fit):
+def test_profiles_of_a_wide_table_keep_the_telling_columns_and_put_them_first(fit):
     noise = pd.DataFrame(np.random.default_rng(0).normal(size=(120, 50))).add_prefix("noise ")
     ax = ps.plot_profiles(fit.idata, extra=noise.assign(late=fit.classes), model=fit.model)
-    labels = [label.get_text() for label in ax.get_yticklabels()]
-    assert (len(labels), labels[:2], labels[-1]) == (40, ["east", "north"], "late")
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["late", "north", "east"]
+
+
+def test_the_tree_joins_the_nearest_groups_first_and_marks_the_default_cut():
+    y = np.random.default_rng(0).normal(np.repeat([0.0, 1, 10, 100], [400, 300, 200, 100]))
+    idata, model = fixed_mixture([0.4, 0.3, 0.2, 0.1], y, pm.Normal.dist, mu=[0.0, 1, 10, 100])
+    ax = ps.plot_tree(idata, model=model)
+    shares = [label.get_text().partition("(")[2] for label in ax.get_yticklabels()]
+    assert shares[2:] == ["20%)", "10%)"]
+    assert {note.xy[0]: note.get_text() for note in ax.texts} == {2: "1.00", 3: "1.00", 4: "0.00"}
+    cuts = {line.get_label(): line.get_xdata()[0] for line in ax.lines[-2:]}
+    assert cuts == {"These clusters": 4.5, "The default cut": 3.5}
 
 
 def test_a_name_that_is_a_number_comes_before_a_position():

@@ -168,7 +168,7 @@ def test_plots_of_a_mixed_table(table_fit):
         assert 0.95 < area < 1.001
     assert [label.get_text() for label in ax.get_xticklabels()] == ["own", "rent"]
     assert ps.plot_pairs(idata, model=model).shape == (4, 4)
-    assert len(ps.plot_profiles(idata, model=model).get_yticks()) == 4
+    assert len(ps.plot_profiles(idata, model=model).get_yticks()) == 3  # all but the weight
     plt.close("all")
 
 

@@ -1,5 +1,7 @@
 """Where to cut the draws' trees: at the most distinct clusters on which the chains agree."""
 
+from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +14,7 @@ from pymc_simplex._summaries.tiles import DataRows, evenly_spread
 
 MAX_OVERLAP, MIN_AGREEMENT = 0.75, 0.7
 MEASURED_ROWS = 4096
-_PILOT_DRAWS = 64
+_PILOT_DRAWS = 48
 _RESAMPLES = 24
 _DISSOLVED = 0.5  # the Jaccard index below which Hennig (2007) takes a cluster not to recur
 
@@ -47,41 +49,39 @@ def group_components(
     """Grow each draw's tree, and cut them all. `limits` are the fewest and the most clusters."""
     draws = np.arange(len(mixture.counts))
     rows, weights = telling_rows(mixture, rows, draws, MEASURED_ROWS)
-    trees = [grow_tree(x, max_overlap) for x in component_moments(mixture, rows, weights, draws)]
-    counts = np.array([tree.n_distinct for tree in trees])
-    n_distinct = int(np.bincount(counts).argmax())
-    fewest, most = limits or (1, n_distinct)
+    moments = list(component_moments(mixture, rows, weights, draws))
+    tree = cache(lambda draw: grow_tree(moments[draw], max_overlap))
 
-    pilot = _Pilot(mixture, rows, weights, trees, n_chains)
-    candidates = range(int(np.clip(n_distinct, fewest, most)), fewest - 1, -1)
+    pilot = _Pilot(mixture, rows, weights, tree, n_chains)
+    fewest, most = limits or (1, pilot.n_distinct)
+    candidates = range(int(np.clip(pilot.n_distinct, fewest, most)), fewest - 1, -1)
     count, repeatability = pilot.choose(candidates, min_agreement)
-    if limits:
-        counts[:] = count
-    elif count < n_distinct:
-        counts = np.minimum(counts, count)
 
-    on, cluster_of = mixture.components_on(draws), np.full(mixture.weights.shape, -1)
-    for draw, tree in enumerate(trees):
-        cluster_of[draw, on[draw, : mixture.counts[draw]]] = tree.cut(counts[draw])
-    # A draw's own tree may have put a component elsewhere than most chains put its rows.
-    labels = pilot.level(count).labels
+    # Each component goes to the cluster that has most of its rows, so that all the draws agree.
+    on, members = mixture.components_on(draws), np.eye(count)[pilot.level(count).labels]
     held = np.zeros((*on.shape, count))
     for tile in mixture.tiles(rows, draws, on):
-        held[tile.draws] += tile.shares * weights[tile.rows] @ np.eye(count)[labels[tile.rows]]
-    realigned = cluster_of.copy()
-    for draw in np.flatnonzero(counts == count):
-        is_kept = (on[draw] >= 0) & (cluster_of[draw, on[draw]] >= 0)
-        realigned[draw, on[draw, is_kept]] = held[draw, is_kept].argmax(axis=1)
-    # A draw that then lacks a cluster counts as one with fewer, unless the count is given.
-    lacks = (counts == count) & (_counts(realigned) < count)
-    if limits or np.bincount(_counts(realigned)).argmax() != count:
-        realigned[lacks] = cluster_of[lacks]
-    is_complete = lacks.mean() < 1 / 2 and bool((_counts(realigned) >= fewest).all())
-    return Grouping(realigned, repeatability, is_complete)
+        held[tile.draws] += tile.shares * weights[tile.rows] @ members[tile.rows]
+    clusters = [
+        np.where(x.is_stray, -1, held[i, : len(x.sizes)].argmax(axis=1))
+        for i, x in enumerate(moments)
+    ]
+    lacks = np.array([_count(x) < count for x in clusters])
+    is_complete = lacks.mean() < 1 / 2
+    # A draw that lacks a cluster counts as one with fewer, which is doubt about the count. So does
+    # one whose own tree has another number of distinct groups, unless the chains have cut that.
+    for draw in draws:
+        if not limits and count == pilot.n_distinct != tree(draw).n_distinct:
+            clusters[draw] = tree(draw).cut(tree(draw).n_distinct)
+        elif lacks[draw] and (limits or not is_complete):
+            clusters[draw] = tree(draw).cut(count)
+    cluster_of = np.full(mixture.weights.shape, -1)
+    cluster_of[np.nonzero(on >= 0)[0], on[on >= 0]] = np.concatenate(clusters)
+    return Grouping(cluster_of, repeatability, is_complete and min(map(_count, clusters)) >= fewest)
 
 
-def _counts(cluster_of: np.ndarray) -> np.ndarray:
-    return np.count_nonzero(np.diff(np.sort(cluster_of), prepend=-1), axis=1)
+def _count(clusters: np.ndarray) -> int:
+    return len(set(clusters.tolist()) - {-1})
 
 
 class _Level(NamedTuple):
@@ -100,13 +100,14 @@ class _Pilot:
         mixture: MixtureDraws,
         rows: DataRows,
         weights: np.ndarray,
-        trees: list[Tree],
+        tree: Callable[[int], Tree],
         n_chains: int,
     ) -> None:
-        by_chain = np.arange(len(trees)).reshape(n_chains, -1)
+        by_chain = np.arange(len(mixture.counts)).reshape(n_chains, -1)
         draws = by_chain[:, evenly_spread(by_chain.shape[1], -(-_PILOT_DRAWS // n_chains))].ravel()
         probabilities, _ = mixture.probabilities(rows, draws, mixture.components_on(draws))
-        self._probabilities, self._trees = probabilities.astype("f"), [trees[i] for i in draws]
+        self._probabilities, self._trees = probabilities.astype("f"), list(map(tree, draws))
+        self.n_distinct = int(np.bincount([x.n_distinct for x in self._trees]).argmax())
         self._weights, self._n_chains, self._levels = weights, n_chains, dict[int, _Level]()
 
     def level(self, count: int) -> _Level:

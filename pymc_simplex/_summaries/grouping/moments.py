@@ -8,6 +8,9 @@ import numpy as np
 from pymc_simplex._summaries.mixture import MixtureDraws
 from pymc_simplex._summaries.tiles import DataRows
 
+# Groups that share less of their rows than this are not neighbours, and are not compared.
+NEIGHBOURS = 0.005
+_FEWEST_ROWS = 5
 _BATCH_CELLS = 2**22
 _FARTHEST = 1e100  # so that squares exist
 
@@ -33,6 +36,17 @@ class Moments(NamedTuple):
     def answered(self, answers: np.ndarray) -> np.ndarray:
         """Give each answer the total of its column."""
         return self.column_totals(answers).repeat(np.diff(self.starts), axis=-1)
+
+    @property
+    def fewest_rows(self) -> float:
+        """The least that a cluster may hold, which in a tiny table is a tenth of the rows."""
+        return min(_FEWEST_ROWS, self.sizes.sum() / 10, self.sizes.max())
+
+    @property
+    def is_stray(self) -> np.ndarray:
+        """Which components are too small to be a cluster, and neighbour none that is."""
+        is_tiny = self.sizes < self.fewest_rows
+        return is_tiny & ~(self.shared[~is_tiny] > NEIGHBOURS * self.sizes).any(axis=0)
 
     @property
     def centres(self) -> np.ndarray:

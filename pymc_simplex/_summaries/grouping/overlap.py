@@ -13,10 +13,13 @@ _STATIONS = np.linspace(0, 1, 17)[:, None]  # from one centre to the other
 _PRIOR_ROWS = 2  # of the pooled variance, which keep that of a few rows from being zero
 
 
-def overlap(moments: Moments, first: np.ndarray, second: np.ndarray) -> float:
-    """Compare the components that two masks mark."""
-    sides = np.array([first, second], float)
-    return min(_of_categories(moments, sides), _of_numbers(moments, sides))
+def overlap(moments: Moments, sides: np.ndarray, low_enough: float = 0.0) -> float:
+    """Compare the components that two masks mark. A result up to `low_enough` is only a bound."""
+    sides = sides.astype(float)
+    of_categories = _of_categories(moments, sides) if moments.answers.size else 1.0
+    if of_categories <= low_enough:
+        return of_categories
+    return min(of_categories, _of_numbers(moments, sides))
 
 
 def _of_categories(moments: Moments, sides: np.ndarray) -> float:
