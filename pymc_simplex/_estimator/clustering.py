@@ -62,7 +62,7 @@ class BayesianClustering(ClusterMixin, SampledMixture):
         Groups that overlap more than this, from 0 to 1, are one cluster. The default is the overlap
         of two equal normals whose means are 3.1 standard deviations apart.
     min_agreement : float
-        Each cluster must recur in the chains with this mean Jaccard index. Lower it for more and
+        Each cluster must recur in the draws with this mean Jaccard index. Lower it for more and
         finer clusters, or raise it for fewer and surer ones.
     n_components : int
         The most components that there may be, unless `n_clusters` needs more. A cluster may take

@@ -63,7 +63,7 @@ def align(
             return (start**2 @ weights).sum() - 2 * matched.sum() / len(probabilities)
 
         template = min(probabilities[evenly_spread(len(probabilities), _STARTS)], key=loss)
-    orders = np.empty(0)
+    orders = np.empty(0, int)
     for _ in range(_MOST_ROUNDS):
         previous, orders = orders, best_match((template * weights) @ probabilities.mT)
         if np.array_equal(previous, orders):

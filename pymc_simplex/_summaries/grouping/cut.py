@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from pymc_simplex._summaries.matching import align, telling_rows
 from pymc_simplex._summaries.mixture import MixtureDraws
 from pymc_simplex._summaries.tiles import DataRows, evenly_spread
 
-MAX_OVERLAP, MIN_AGREEMENT = 0.75, 0.7
+MAX_OVERLAP, MIN_AGREEMENT = 0.75, 0.6
 MEASURED_ROWS = 4096
 _PILOT_DRAWS = 48
 _RESAMPLES = 24
@@ -89,7 +90,7 @@ class _Level(NamedTuple):
 
     membership: np.ndarray  # (chains, clusters, rows)
     labels: np.ndarray  # of the rows, by all the chains together
-    jaccards: np.ndarray  # (chains, clusters), between each chain's cluster and that of `labels`
+    jaccards: np.ndarray  # (chains, clusters), the mean, of a draw's cluster with that of `labels`
 
 
 class _Pilot:
@@ -120,15 +121,13 @@ class _Pilot:
             aligned = align(members @ self._probabilities, self._weights.astype("f"))
             membership = aligned.reshape(self._n_chains, -1, *aligned.shape[1:]).mean(axis=1)
             labels = membership.sum(axis=0).argmax(axis=0)
-            jaccards = [
-                jaccard(labels, x, self._weights, count).diagonal()
-                for x in membership.argmax(axis=1)
-            ]
-            self._levels[count] = _Level(membership, labels, np.array(jaccards))
+            jaccards = [jaccard(labels, x, self._weights, count) for x in aligned.argmax(axis=1)]
+            by_chain = np.linalg.diagonal(jaccards).reshape(self._n_chains, -1, count).mean(axis=1)
+            self._levels[count] = _Level(membership, labels, by_chain)
         return self._levels[count]
 
     def choose(self, candidates: range, min_agreement: float) -> tuple[int, float]:
-        """Return a count, and how well its clusters agree with those of resampled chains.
+        """Return a count, and how well the clusters of two resamples of the chains agree.
 
         The rule is applied to each resample, and the count is the one of theirs that agrees best
         with them all. That keeps a level near `min_agreement` from coming and going with the seed.
@@ -147,8 +146,8 @@ class _Pilot:
             )
             for count in sorted(set(counts))
         }
-        count = max(agreements, key=agreements.__getitem__)
-        return count, float(agreements[count])
+        pairs = [_adjusted_rand(*pair, self._weights) for pair in pairwise(others)]
+        return max(agreements, key=agreements.__getitem__), float(np.mean(pairs))
 
     def _finest(self, candidates: range, min_agreement: float, chains: np.ndarray) -> int:
         """Find the most clusters that all recur in these chains, or else those that do so best."""
