@@ -107,7 +107,10 @@ class _Pilot:
         by_chain = np.arange(len(mixture.counts)).reshape(n_chains, -1)
         draws = by_chain[:, evenly_spread(by_chain.shape[1], -(-_PILOT_DRAWS // n_chains))].ravel()
         probabilities, _ = mixture.probabilities(rows, draws, mixture.components_on(draws))
-        self._probabilities, self._trees = probabilities.astype("f"), list(map(tree, draws))
+        self._probabilities, self._trees = (
+            probabilities.astype("f"),
+            list(map(tree, draws.tolist())),
+        )
         self.n_distinct = int(np.bincount([x.n_distinct for x in self._trees]).argmax())
         self._weights, self._n_chains, self._levels = weights, n_chains, dict[int, _Level]()
 
@@ -127,27 +130,17 @@ class _Pilot:
         return self._levels[count]
 
     def choose(self, candidates: range, min_agreement: float) -> tuple[int, float]:
-        """Return a count, and how well the clusters of two resamples of the chains agree.
-
-        The rule is applied to each resample, and the count is the one of theirs that agrees best
-        with them all. That keeps a level near `min_agreement` from coming and going with the seed.
-        """
-        resamples = np.random.default_rng(0).integers(
-            self._n_chains, size=(_RESAMPLES, self._n_chains)
-        )
-        counts = [self._finest(candidates, min_agreement, chains) for chains in resamples]
+        """Return a count, and how well the clusters of two resamples of the chains agree."""
+        size = self._n_chains
         others = [
-            self.level(count).membership[chains].sum(axis=0).argmax(axis=0)
-            for count, chains in zip(counts, resamples, strict=True)
+            self.level(self._finest(candidates, min_agreement, chains))
+            .membership[chains]
+            .sum(axis=0)
+            .argmax(axis=0)
+            for chains in np.random.default_rng(0).integers(size, size=(_RESAMPLES, size))
         ]
-        agreements = {
-            count: np.mean(
-                [_adjusted_rand(self.level(count).labels, x, self._weights) for x in others]
-            )
-            for count in sorted(set(counts))
-        }
         pairs = [_adjusted_rand(*pair, self._weights) for pair in pairwise(others)]
-        return max(agreements, key=agreements.__getitem__), float(np.mean(pairs))
+        return self._finest(candidates, min_agreement, np.arange(size)), float(np.mean(pairs))
 
     def _finest(self, candidates: range, min_agreement: float, chains: np.ndarray) -> int:
         """Find the most clusters that all recur in these chains, or else those that do so best."""

@@ -48,7 +48,7 @@ def grow_tree(moments: Moments, max_overlap: float, within: np.ndarray | None = 
         else:
             groups.are_distinct[pair] = True
     n_joined = len(levels) - 1
-    for allowed in together, np.True_:
+    for allowed in together, np.ones_like(together):
         while (pair := groups.cheapest(allowed)) is not None:
             levels.append(groups.join(*pair))
     return Tree(np.array(levels[::-1]), len(levels) - n_joined)
