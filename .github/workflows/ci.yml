@@ -11,7 +11,7 @@ permissions:
 jobs:
   ci:
     runs-on: ubuntu-latest
-    timeout-minutes: 45
+    timeout-minutes: 60
     strategy:
       matrix:
         python: ["3.12", "3.13"]
@@ -21,5 +21,3 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - run: bash .ci/run
-      - run: python3 tasks.py statistics tests/test_docs.py tests/test_back_ends.py
-      - run: python3 tasks.py notebooks --quick

@@ -208,10 +208,12 @@ class BayesianClustering(ClusterMixin, SampledMixture):
         warm_up = max(
             min(n_draws, _MOST_DRAWS), _WARM_UP_SWEEPS // schedule.sweeps * (n_rows < _MANY_ROWS)
         )
-        if self._limits:  # Each cluster needs a component.
+        if self._limits:  # Each cluster needs a component, and a latent class needs no more.
             log_count_prior[: self._limits[0] - 1] = -np.inf
+            if not size:
+                log_count_prior[self._limits[1] :] = -np.inf
             if log_count_prior.max() == -np.inf:
-                raise ValueError("count_prior allows fewer components than n_clusters asks for")
+                raise ValueError("count_prior rules out the components that n_clusters needs")
             log_count_prior -= logsumexp(log_count_prior)
         return Plan(
             prior,
@@ -230,7 +232,7 @@ class BayesianClustering(ClusterMixin, SampledMixture):
         self, idata: xr.DataTree, table: CleanTable, plan: Plan, seed: int
     ) -> tuple[xr.DataTree, str]:
         fit = saved_fit(idata)
-        cluster_of, repeatability, is_complete = group_components(
+        cluster_of, repeatability, have_rows, recur = group_components(
             fit.components,
             fit.rows,
             plan.n_chains,
@@ -239,7 +241,8 @@ class BayesianClustering(ClusterMixin, SampledMixture):
             self.min_agreement,
         )
         _store_clusters(idata, cluster_of)
-        if self._limits and not is_complete:
+        # Latent classes may overlap as much as they like, but components of measurements may not.
+        if self._limits and not (have_rows and (recur or "c_mean" not in fit.posterior)):
             # The table has fewer groups than are asked for, so these must be cuts through them.
             label = partial(_cut_up, saved_fit(idata), self._limits[0])
             idata = table.with_draws(sample_given(plan, label, seed), plan.log_count_prior)

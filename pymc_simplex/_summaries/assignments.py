@@ -40,8 +40,8 @@ def membership(
         has more, as with Dirichlet weights, the clusters are the `count` heaviest, and each row's
         probabilities sum to less than one by its chance of being in a spare component.
     level : {"cluster", "component"}, optional
-        At the level of clusters, the components that overlap are joined in each draw, and `count`
-        counts the results. That is the default for `TableComponents` and `BayesianClustering`.
+        At the level of clusters, each draw's components are grouped into clusters, and `count`
+        counts those. That is the default for `TableComponents` and `BayesianClustering`.
         For other mixtures, each component is a cluster of its own by default.
     model : Model, optional
         By default, the model of the enclosing ``with`` block. An estimator's `idata_` needs none.

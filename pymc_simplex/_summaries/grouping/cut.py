@@ -30,13 +30,14 @@ class Grouping(NamedTuple):
         off, or whose rows are stray.
     repeatability : float
         The adjusted Rand index to expect between these clusters and those of other chains.
-    is_complete : bool
-        Whether each of the clusters that were asked for has rows.
+    have_rows, recur : bool
+        Whether each of the clusters that were asked for has rows, and whether most draws have them.
     """
 
     cluster_of: np.ndarray
     repeatability: float
-    is_complete: bool
+    have_rows: bool
+    recur: bool
 
 
 def group_components(
@@ -68,17 +69,18 @@ def group_components(
         for i, x in enumerate(moments)
     ]
     lacks = np.array([_count(x) < count for x in clusters])
-    is_complete = lacks.mean() < 1 / 2
+    recur = lacks.mean() < 1 / 2
     # A draw that lacks a cluster counts as one with fewer, which is doubt about the count. So does
     # one whose own tree has another number of distinct groups, unless the chains have cut that.
     for draw in draws:
         if not limits and count == pilot.n_distinct != tree(draw).n_distinct:
             clusters[draw] = tree(draw).cut(tree(draw).n_distinct)
-        elif lacks[draw] and (limits or not is_complete):
+        elif lacks[draw] and (limits or not recur):
             clusters[draw] = tree(draw).cut(count)
     cluster_of = np.full(mixture.weights.shape, -1)
     cluster_of[np.nonzero(on >= 0)[0], on[on >= 0]] = np.concatenate(clusters)
-    return Grouping(cluster_of, repeatability, is_complete and min(map(_count, clusters)) >= fewest)
+    have_rows = members.any(axis=0).all() and min(map(_count, clusters)) >= fewest
+    return Grouping(cluster_of, repeatability, have_rows, recur)
 
 
 def _count(clusters: np.ndarray) -> int:

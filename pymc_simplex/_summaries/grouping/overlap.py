@@ -75,8 +75,8 @@ def _across_gap(
 
         sqrt(3) s f / min(F, 1 - F),
 
-    the Cheeger constant in units of that of a uniform law. No log-concave law has less than 1
-    (Bobkov 1999), whether it is normal, skewed or flat. Two equal normals have 3/4 when their
+    the Cheeger constant in units of that of a uniform law. No log-concave law has less than 1,
+    whether it is normal, skewed or flat. Two equal normals have 3/4 when their
     means are 3.1 standard deviations apart.
     """
     z = (ends[0] + _STATIONS * (ends[1] - ends[0]) - means) / spreads
