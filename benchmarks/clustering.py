@@ -55,6 +55,7 @@ def classes(args):
 def scale(args):
     yield "4,000 x 4", *planted.make("gaussian", 4000, 3, 4, args.first_seed)
     yield "breast cancer", *load_breast_cancer(return_X_y=True)
+    yield "1,000,000 x 5", *planted.make("gaussian", 10**6, 4, 5, args.first_seed)
     rng = np.random.default_rng(args.first_seed)
     for rows, types in [
         (10**4, "bc" * 5),

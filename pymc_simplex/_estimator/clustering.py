@@ -36,7 +36,8 @@ _DIMS = {
     "probability": ("component", "answer"),
 }
 # The rule for clusters needs many chains more than it needs long ones.
-_CHAINS, _MOST_DRAWS, _FEWEST_DRAWS = 8, 25, 6
+_CHAINS, _MOST_DRAWS, _FEWEST_DRAWS = 8, 25, 8
+_HUGE_TABLE = 200_000  # rows, from which there are half as many chains
 _KEPT_NUMBERS = 4e6  # for the covariances of each chain
 _DRAWN_ROWS = 2e6  # rows times draws in each chain
 _WARM_UP_SWEEPS, _MANY_ROWS = 60, 2000
@@ -220,7 +221,7 @@ class BayesianClustering(ClusterMixin, SampledMixture):
             table.sampled,
             log_count_prior,
             schedule,
-            n_chains=_CHAINS,
+            n_chains=_CHAINS if n_rows < _HUGE_TABLE else _CHAINS // 2,
             n_draws=n_draws,
             warm_up=warm_up,
             restarts=False,  # Chains must stay independent, for their agreement to mean anything.
@@ -242,13 +243,21 @@ class BayesianClustering(ClusterMixin, SampledMixture):
         )
         _store_clusters(idata, cluster_of)
         # Latent classes may overlap as much as they like, but components of measurements may not.
-        if self._limits and not (have_rows and (recur or "c_mean" not in fit.posterior)):
+        are_classes = "c_mean" not in fit.posterior
+        is_cut = self._limits and not (have_rows and (recur or are_classes))
+        if self._limits and is_cut:
             # The table has fewer groups than are asked for, so these must be cuts through them.
             label = partial(_cut_up, saved_fit(idata), self._limits[0])
             idata = table.with_draws(sample_given(plan, label, seed), plan.log_count_prior)
             weights, repeatability = idata.posterior["w"].values, 1.0
             _store_clusters(idata, np.where(weights > 0, np.arange(weights.shape[-1]), -1))
         idata.posterior.attrs["repeatability"] = repeatability
+        if is_cut and are_classes:
+            return idata, (
+                "The table does not support so many latent classes: one of them wins no rows. The "
+                "clusters are cuts by k-means instead, so their intervals, outcomes and "
+                "regressions are too certain. Ask for fewer clusters."
+            )
         if repeatability >= _LEAST_REPEATABILITY:
             return idata, ""
         return idata, (

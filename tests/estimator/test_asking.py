@@ -10,6 +10,7 @@ import pytest
 import xarray as xr
 from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 
 import pymc_simplex as ps
@@ -116,3 +117,10 @@ def test_chains_and_refits_run_on_a_dask_cluster():
     assert_array_equal(model.labels_, expected.labels_)
     assert_allclose(stability, expected.stability(2))
     assert adjusted_rand_score(GROUPS, model.labels_) > 0.95
+
+
+def test_latent_classes_that_the_table_lacks_are_cuts_and_say_so():
+    answers = np.random.default_rng(0).random((500, 6)) < 0.5
+    with pytest.warns(ConvergenceWarning, match="does not support so many latent classes"):
+        model = fit(answers, n_clusters=6)
+    assert set(model.labels_) == set(range(6))
