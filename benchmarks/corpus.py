@@ -4,7 +4,7 @@
 
 The folder holds a `NAME.csv.gz` for each table, with the class in the column `target`. The peers
 get standardised numbers and indicators of categories, with means in the gaps. mclust needs R, and
-takes only the tables without categories.
+takes only the narrow tables, of up to 20 numeric columns, since it needs minutes for a wider one.
 """
 
 import argparse
@@ -20,6 +20,8 @@ from sklearn.metrics import adjusted_rand_score, silhouette_score
 from sklearn.preprocessing import scale
 
 import pymc_simplex as ps
+
+MOST_FOR_MCLUST = 20
 
 
 def as_numbers(X):
@@ -68,7 +70,8 @@ METHODS = {
 def measure(path, method, seeds):
     X = pd.read_csv(path)
     truth = X.pop("target")
-    if method == "mclust" and kind_of(X) != "numeric":
+    is_narrow = kind_of(X) == "numeric" and X.shape[1] <= MOST_FOR_MCLUST
+    if method == "mclust" and not is_narrow:
         return None
     labels, counts, seconds, converged = zip(
         *(METHODS[method](X, truth.nunique(), seed) for seed in range(seeds)), strict=True
@@ -77,6 +80,7 @@ def measure(path, method, seeds):
         "method": method,
         "table": path.name.removesuffix(".csv.gz"),
         "kind": kind_of(X),
+        "narrow": is_narrow,
         "clusters": counts[0],
         "ARI": np.mean([adjusted_rand_score(truth, each) for each in labels]),
         "over ten": np.mean(np.array(counts) > 10) if truth.nunique() <= 6 else np.nan,
@@ -106,4 +110,5 @@ if __name__ == "__main__":
     by_method = results.groupby("method", sort=False)
     summary = by_method[["ARI", "over ten", "converged", "two seeds"]].mean()
     summary = summary.join(results.pivot_table("ARI", "method", "kind"))
+    summary["narrow"] = results[results["narrow"]].groupby("method")["ARI"].mean()
     print(summary.join(by_method["seconds"].agg(["median", "max"])).round(3).to_string())

@@ -10,12 +10,11 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 from sklearn.base import ClusterMixin
-from sklearn.cluster import KMeans
-from sklearn.preprocessing import StandardScaler
 from sklearn.utils import Tags, check_scalar
 
 from pymc_simplex._estimator.base import SampledMixture
 from pymc_simplex._estimator.clean_table import CleanTable
+from pymc_simplex._estimator.cuts import as_draws, cut_up
 from pymc_simplex._estimator.sampling import Plan, sample_given
 from pymc_simplex._estimator.weights import repeat_rows
 from pymc_simplex._families.table.column_types import ColumnTypes, describe_columns
@@ -24,7 +23,6 @@ from pymc_simplex._summaries.fit import Fit
 from pymc_simplex._summaries.grouping.cut import MAX_OVERLAP, MIN_AGREEMENT, group_components
 from pymc_simplex._summaries.labelling import Labelling
 from pymc_simplex._summaries.saved_fit import TABLE_MARK, saved_fit
-from pymc_simplex._summaries.tiles import DataRows
 from pymc_simplex._tables.frames import Frame
 
 _DIMS = {
@@ -147,7 +145,7 @@ class BayesianClustering(ClusterMixin, SampledMixture):
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return each row's most probable cluster, or -1 if it is probably stray."""
         rows = self._new_rows(X)
-        return _labels(self._fit, self._labelling, rows)[0]
+        return self._labelling.labels(rows)[0]
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -233,24 +231,18 @@ class BayesianClustering(ClusterMixin, SampledMixture):
         self, idata: xr.DataTree, table: CleanTable, plan: Plan, seed: int
     ) -> tuple[xr.DataTree, str]:
         fit = saved_fit(idata)
+        limits, are_classes = self._limits, "c_mean" not in fit.posterior
         cluster_of, repeatability, have_rows, recur = group_components(
-            fit.components,
-            fit.rows,
-            plan.n_chains,
-            self._limits,
-            self.max_overlap,
-            self.min_agreement,
+            fit.components, fit.rows, fit.shape[0], limits, self.max_overlap, self.min_agreement
         )
-        _store_clusters(idata, cluster_of)
         # Latent classes may overlap as much as they like, but components of measurements may not.
-        are_classes = "c_mean" not in fit.posterior
-        is_cut = self._limits and not (have_rows and (recur or are_classes))
-        if self._limits and is_cut:
-            # The table has fewer groups than are asked for, so these must be cuts through them.
-            label = partial(_cut_up, saved_fit(idata), self._limits[0])
-            idata = table.with_draws(sample_given(plan, label, seed), plan.log_count_prior)
-            weights, repeatability = idata.posterior["w"].values, 1.0
-            _store_clusters(idata, np.where(weights > 0, np.arange(weights.shape[-1]), -1))
+        is_cut = limits and not (have_rows and (recur or are_classes))
+        if limits and is_cut:
+            posterior = sample_given(plan, partial(cut_up, fit, limits[0]), seed)
+            idata = table.with_draws(posterior, plan.log_count_prior)
+            is_on = posterior["w"].values > 0
+            cluster_of, repeatability = np.where(is_on, np.arange(is_on.shape[-1]), -1), 1.0
+        idata.posterior["cluster_of"] = as_draws(cluster_of, fit)
         idata.posterior.attrs["repeatability"] = repeatability
         if is_cut and are_classes:
             return idata, (
@@ -268,7 +260,7 @@ class BayesianClustering(ClusterMixin, SampledMixture):
 
     def _describe(self, fit: Fit, labelling: Labelling) -> dict[str, Any]:
         assert fit.table_columns is not None
-        labels, stray = _labels(fit, labelling, fit.rows)
+        labels, stray = labelling.labels(fit.rows)
         return {
             "labels_": labels,
             "stray_probability_": stray,
@@ -280,37 +272,3 @@ class BayesianClustering(ClusterMixin, SampledMixture):
         tags = super().__sklearn_tags__()
         tags.input_tags.string = tags.input_tags.categorical = True
         return tags
-
-
-def _labels(fit: Fit, labelling: Labelling, rows: DataRows) -> tuple[np.ndarray, np.ndarray]:
-    stray = fit.mixture.stray_probability(rows)
-    return np.where(stray > 0.5, -1, labelling.membership(rows).argmax(axis=0)), stray
-
-
-def _store_clusters(idata: xr.DataTree, cluster_of: np.ndarray) -> None:
-    weights = idata.posterior["w"]
-    idata.posterior["cluster_of"] = weights.copy(
-        data=cluster_of.reshape(weights.shape).astype("i2")
-    )
-
-
-def _cut_up(fit: Fit, count: int, values: np.ndarray) -> np.ndarray:
-    """Split the clusters that the default rule finds, by k-means, until there are `count`."""
-    found = group_components(fit.components, fit.rows, fit.shape[0], (1, count)).cluster_of
-    fit = replace(
-        fit,
-        posterior=fit.posterior.assign(
-            cluster_of=(("chain", "draw", "component"), found.reshape(*fit.shape, -1))
-        ),
-    )
-    labels, _ = _labels(fit, Labelling(fit), DataRows(values))
-    numbers, indicators, _ = fit.components.coordinates(values)
-    if numbers.size:
-        numbers = StandardScaler().fit(numbers[labels >= 0]).transform(numbers)
-    points = np.nan_to_num(np.hstack([numbers, np.sqrt(2) * indicators]))
-    # Columns that dwarf all others keep the clusters apart.
-    points = np.hstack([points, 1e3 * (labels[:, None] == np.arange(labels.max() + 1))])
-    if len(np.unique(points[labels >= 0], axis=0)) < count:
-        raise ValueError(f"the table has too few distinct rows for {count} clusters")
-    cuts = KMeans(count, n_init=10, random_state=0).fit(points[labels >= 0])
-    return cuts.predict(points)

@@ -97,6 +97,11 @@ class Labelling:
         apart = self._shared_out(rows, self._draws_apart.ravel())
         return within + self._share_apart * (apart - within)
 
+    def labels(self, rows: DataRows) -> tuple[np.ndarray, np.ndarray]:
+        """Return each row's likeliest cluster, or -1, and its probability of being stray."""
+        stray = self._mixture.stray_probability(rows)
+        return np.where(stray > 0.5, -1, self.membership(rows).argmax(axis=0)), stray
+
     def _shared_out(self, rows: DataRows, draws: np.ndarray) -> np.ndarray:
         """Average over draws of any count. Each component goes to the clusters as its rows do."""
         on = self._mixture.components_on(draws)

@@ -40,7 +40,8 @@ class Moments(NamedTuple):
     @property
     def fewest_rows(self) -> float:
         """The least that a cluster may hold, which in a tiny table is a tenth of the rows."""
-        return min(_FEWEST_ROWS, self.sizes.sum() / 10, self.sizes.max())
+        # Sizes are expected numbers, so that of five rows is a little under five.
+        return min(_FEWEST_ROWS, self.sizes.sum() / 10, self.sizes.max()) - 0.5
 
     @property
     def is_stray(self) -> np.ndarray:
