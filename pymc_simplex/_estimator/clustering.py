@@ -96,8 +96,6 @@ class BayesianClustering(ClusterMixin, SampledMixture):
     idata_ : DataTree
         The draws. The package's summaries and plots take it without a model, also after
         ``to_netcdf`` and reloading.
-    cluster_names_ : Index
-        The names from `name_clusters`, or the clusters' numbers.
     repeatability_ : float
         The adjusted Rand index to expect between `labels_` and those of another seed.
     converged_ : bool

@@ -73,6 +73,7 @@ class Bootstrap:
     ) -> None:
         self.count, self.size, self.rng = count, len(fit.rows), np.random.default_rng(0)
         self._fit, self._draws, self._components = fit, draws, components
+        self._chains = np.unique_inverse(draws // fit.shape[1]).inverse_indices
         self._frequencies = fit.rows.frequencies
         self._scale = effective_weights(fit.rows, survey_weight) / (self._frequencies + _TINY)
         self._selection = None
@@ -90,15 +91,21 @@ class Bootstrap:
 
     @cached_property
     def average(self) -> Replicates:
-        """One replicate that has the mean probabilities of all the draws, and no bootstrap.
+        """One replicate that has the mean probabilities of all the draws, and no bootstrap."""
+        return self._unresampled(*self._sample_means)
+
+    @cached_property
+    def by_chain(self) -> Replicates:
+        """Do as `average` for each chain. Estimates come from these, and spreads from the rest.
 
         One draw's probabilities are noisy, and noise shrinks every effect that is estimated from
-        them. So an estimate comes from here, and only the spread around it from the replicates.
+        them. But averaging over chains that found different clusters would inflate the effects.
         """
-        probabilities, masses, row_factors = self._sample_means
-        if self._selection is not None:
-            probabilities = self._selection.estimate
-        return self._replicates(probabilities, masses, row_factors)
+        return self._unresampled(*self._chain_means)
+
+    def pooled(self, estimates: np.ndarray) -> np.ndarray:
+        """Average the estimates of `by_chain`, by the chains' shares of the draws."""
+        return np.average(estimates, axis=0, weights=np.bincount(self._chains), keepdims=True)
 
     def assign(self, batch: Replicates) -> np.ndarray:
         """Draw each row's cluster and give it the row's mass, as (replicates, clusters, rows)."""
@@ -123,12 +130,28 @@ class Bootstrap:
         likelihoods = probabilities / (shares[..., None] * row_factors + _TINY)
         return Replicates(probabilities, masses, likelihoods)
 
+    def _unresampled(
+        self, probabilities: np.ndarray, masses: np.ndarray, row_factors: np.ndarray
+    ) -> Replicates:
+        if self._selection is not None:
+            probabilities = self._selection.estimate(probabilities)
+        return self._replicates(probabilities, masses, row_factors)
+
     @cached_property
     def _sample_means(self) -> list[np.ndarray]:
-        totals: list = [0, 0, 0]
-        for parts in self._gathered():
-            totals = [x + y.sum(axis=0, keepdims=True) for x, y in zip(totals, parts, strict=True)]
-        probabilities, inside, row_factors = (total / len(self._draws) for total in totals)
+        return list(map(self.pooled, self._chain_means))
+
+    @cached_property
+    def _chain_means(self) -> list[np.ndarray]:
+        sizes = np.bincount(self._chains)
+        shares = (np.arange(len(sizes))[:, None] == self._chains) / sizes[:, None]
+        means: list = [0, 0, 0]
+        runs = self._runs(len(self._draws), _GATHERED_CELLS)
+        for run, parts in zip(runs, self._gathered(), strict=True):
+            means = [
+                x + np.tensordot(shares[:, run], y, 1) for x, y in zip(means, parts, strict=True)
+            ]
+        probabilities, inside, row_factors = means
         return [probabilities, inside * self._frequencies, row_factors]
 
     def _gathered(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:

@@ -44,6 +44,10 @@ class ModeFinder:
         """Return the (replicates, coefficients) modes of `size` replicates."""
         return self._modes(loss, rng.normal(0, self._prior_sd, (size, len(self._prior_sd))))
 
+    def estimate(self, loss: Loss, size: int) -> np.ndarray:
+        """Do as `draw`, with the centre of the prior at zero."""
+        return self._modes(loss, np.zeros((size, len(self._prior_sd))))
+
     def _modes(self, loss: Loss, centres: np.ndarray) -> np.ndarray:
         """The replicates share no coefficient, so minimising their sum minimises each."""
 

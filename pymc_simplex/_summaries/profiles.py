@@ -74,11 +74,11 @@ def outcome_profiles(bootstrap: Bootstrap, columns: list[Column]) -> Profiles:
     def sums(batch: Replicates) -> np.ndarray:
         parts = []
         for logit, terms in models:
-            coefficients = logit.estimate if batch is bootstrap.average else logit.draw(batch)
+            coefficients = logit.estimates if batch is bootstrap.by_chain else logit.draw(batch)
             parts.append((logit.probabilities(coefficients, batch) * batch.masses[:, None]) @ terms)
         return np.concatenate(parts, axis=-1)
 
-    estimate = _profiles(columns, sums(bootstrap.average), None)
+    estimate = _profiles(columns, bootstrap.pooled(sums(bootstrap.by_chain)), None)
     draws = _profiles(columns, np.concatenate([sums(x) for x in bootstrap]), bootstrap.rng)
     return _centred(draws, estimate, columns)
 

@@ -108,7 +108,7 @@ def cluster_regression(
     bootstrap = Bootstrap(fit, *modelled_draws(fit, labelling), labelling.count, weights)
     logit = ClusterLogit(bootstrap, predictors, np.full(len(labels), _PRIOR_SD), known)
     draws = np.concatenate([logit.draw(batch) for batch in bootstrap])
-    draws += logit.estimate - draws.mean(axis=0)
+    draws += bootstrap.pooled(logit.estimates) - draws.mean(axis=0)
     draws -= draws[:, [place]]
     slopes = draws[..., 1:] / scales
     variables = {

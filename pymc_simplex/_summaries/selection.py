@@ -19,13 +19,7 @@ from pymc_simplex._summaries.modes import ModeFinder
 
 
 class Selection:
-    """Fits that model to the (1, clusters, rows) mean `probabilities`, and then to replicates.
-
-    Attributes
-    ----------
-    estimate : ndarray
-        What those probabilities are in the population.
-    """
+    """Fits that model to the (1, clusters, rows) mean `probabilities`, and then to replicates."""
 
     def __init__(
         self,
@@ -48,7 +42,10 @@ class Selection:
         # No cluster or answer can move the weights by much more than they vary.
         prior_sd = np.full(self._count + self._answers.shape[1], min(self._variance, 1) ** 0.5)
         self._finder = ModeFinder(partial(self._loss, probabilities, masses), scores, prior_sd)
-        self.estimate = self._predict(self._finder.pilot_mode, probabilities)[1]
+
+    def estimate(self, probabilities: np.ndarray) -> np.ndarray:
+        """Turn probabilities in the sample into those in the population, by the first fit."""
+        return self._predict(self._finder.pilot_mode, probabilities)[1]
 
     def draw(
         self, probabilities: np.ndarray, masses: np.ndarray, rng: np.random.Generator

@@ -22,8 +22,8 @@ class ClusterLogit:
 
     Attributes
     ----------
-    estimate : ndarray
-        The (1, clusters, 1 + predictors) coefficients of the bootstrap's `average`.
+    estimates : ndarray
+        The (chains, clusters, 1 + predictors) coefficients of the bootstrap's `by_chain`.
     """
 
     def __init__(
@@ -40,7 +40,9 @@ class ClusterLogit:
 
         prior_sd = np.tile(np.r_[_INTERCEPT_SD, prior_sd], bootstrap.count)
         self._finder = ModeFinder(partial(self._loss, pilot), scores, prior_sd)
-        self.estimate = self._finder.pilot_mode.reshape(1, *self._shape)
+        chains = bootstrap.by_chain
+        modes = self._finder.estimate(partial(self._loss, chains), len(chains.masses))
+        self.estimates = modes.reshape(-1, *self._shape)
 
     def draw(self, batch: Replicates) -> np.ndarray:
         """Fit each replicate, giving (replicates, clusters, 1 + predictors)."""
