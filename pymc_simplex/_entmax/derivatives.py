@@ -1,7 +1,7 @@
 """The derivatives of entmax in terms of its result.
 
-`alpha` is a tensor with one value a row, or a float, which opens shortcuts. Entries off the support
-are selected away, never multiplied by zero, since `log(p)` downstream makes their cotangents NaN.
+`alpha` has one value a row. Entries off the support are selected away, never multiplied by zero,
+since `log(p)` downstream makes their cotangents NaN.
 """
 
 import numpy as np
@@ -10,24 +10,32 @@ from pytensor.tensor import TensorVariable
 
 from pymc_simplex._entmax.kernels.pullback import LOG_HEADROOM, REMAINDER_SERIES, SERIES_RADIUS
 
-type Alpha = TensorVariable | float
+
+def of_sparsemax(p: TensorVariable, direction: TensorVariable) -> TensorVariable:
+    """Do as `in_scores` for an alpha of 2, where every slope on the support is one."""
+    values = pt.where(p <= 0, 0, direction)
+    return pt.where(p <= 0, 0, values - _total(values) / _total(pt.sign(p)))
 
 
-def in_scores(p: TensorVariable, alpha: Alpha, direction: TensorVariable) -> TensorVariable:
+def in_scores(
+    p: TensorVariable, alpha: TensorVariable, direction: TensorVariable
+) -> TensorVariable:
     """Multiply by the Jacobian in `x`, which is symmetric: `diag(s) - outer(s, s) / sum(s)`."""
     slopes = _slopes(p, alpha)
-    return slopes * _centre(p, alpha, slopes, direction)
+    return slopes * _centre(p, slopes, direction)
 
 
 def pull_back_to_alpha(
-    p: TensorVariable, alpha: Alpha, cotangent: TensorVariable
+    p: TensorVariable, alpha: TensorVariable, cotangent: TensorVariable
 ) -> TensorVariable:
     """Return the gradient in each row's alpha."""
     slopes = _slopes(p, alpha)
-    return _total(_alpha_slopes(p, alpha, slopes) * _centre(p, alpha, slopes, cotangent))
+    return _total(_alpha_slopes(p, alpha, slopes) * _centre(p, slopes, cotangent))
 
 
-def push_from_alpha(p: TensorVariable, alpha: Alpha, tangent: TensorVariable) -> TensorVariable:
+def push_from_alpha(
+    p: TensorVariable, alpha: TensorVariable, tangent: TensorVariable
+) -> TensorVariable:
     """Return the change in `p` for a change in each row's alpha."""
     slopes = _slopes(p, alpha)
     alpha_slopes = _alpha_slopes(p, alpha, slopes)
@@ -41,20 +49,15 @@ def _total(x: TensorVariable) -> TensorVariable:
     return x.sum(-1, keepdims=True, acc_dtype=x.dtype)
 
 
-def _slopes(p: TensorVariable, alpha: Alpha) -> TensorVariable:
+def _slopes(p: TensorVariable, alpha: TensorVariable) -> TensorVariable:
     """Differentiate `p` in its own score with the threshold held still: `p ** (2 - alpha)`."""
-    positive = pt.where(p <= 0, 1, p)
-    if isinstance(alpha, float) and alpha == 2:
-        slopes = pt.sign(positive)
-    elif isinstance(alpha, float) and alpha == 1.5:
-        slopes = pt.sqrt(positive)
-    else:
-        cap = np.log(np.finfo(p.dtype).max) - LOG_HEADROOM
-        slopes = pt.exp(pt.minimum((2 - alpha) * pt.log(positive), cap))
-    return pt.where(p <= 0, 0, slopes)
+    log_p, cap = pt.log(pt.where(p <= 0, 1, p)), np.log(np.finfo(p.dtype).max) - LOG_HEADROOM
+    return pt.where(p <= 0, 0, pt.exp(pt.minimum((2 - alpha) * log_p, cap)))
 
 
-def _alpha_slopes(p: TensorVariable, alpha: Alpha, slopes: TensorVariable) -> TensorVariable:
+def _alpha_slopes(
+    p: TensorVariable, alpha: TensorVariable, slopes: TensorVariable
+) -> TensorVariable:
     """Differentiate `p` in alpha with the threshold held still.
 
     That is `(p * (1 + y) - slopes) / degree ** 2`, with `y = -degree * log(p)`. Near alpha = 1 it
@@ -72,13 +75,10 @@ def _alpha_slopes(p: TensorVariable, alpha: Alpha, slopes: TensorVariable) -> Te
     return pt.where(is_near, -p * log_p**2 * series, far)
 
 
-def _centre(
-    p: TensorVariable, alpha: Alpha, slopes: TensorVariable, values: TensorVariable
-) -> TensorVariable:
+def _centre(p: TensorVariable, slopes: TensorVariable, values: TensorVariable) -> TensorVariable:
     """Subtract the mean that the slopes weight."""
     values = pt.where(p <= 0, 0, values)
-    if not (isinstance(alpha, float) and alpha <= 2):
-        # One slope can dwarf the rest. Measured from its value, the mean keeps its digits.
-        dominant = slopes > _total(slopes) / 2
-        values = pt.where(dominant, 0, values - _total(pt.where(dominant, values, 0)))
+    # One slope can dwarf the rest. Measured from its value, the mean keeps its digits.
+    dominant = slopes > _total(slopes) / 2
+    values = pt.where(dominant, 0, values - _total(pt.where(dominant, values, 0)))
     return pt.where(p <= 0, 0, values - _total(slopes * values) / _total(slopes))

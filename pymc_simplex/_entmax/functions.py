@@ -87,15 +87,14 @@ def entmax(x: TensorLike, alpha: TensorLike = 1.5, axis: int = -1) -> TensorVari
            [0.605, 0.395, 0.   ],
            [0.65 , 0.35 , 0.   ]])
     """
-    alphas, fixed = as_floats(alpha, "alpha"), None
+    alphas = as_floats(alpha, "alpha")
     if isinstance(alphas, Constant):
         _check_range(alphas.data)
-        fixed = None if alphas.ndim else float(alphas.data)
-    if fixed == 2:
-        return sparsemax(x, axis)
+        if alphas.ndim == 0 and alphas.data == 2:
+            return sparsemax(x, axis)
 
     def normalize(scores: TensorVariable) -> TensorVariable:
-        return Entmax(fixed)(*broadcast_rows(scores, _as_column(alphas, scores, axis)))
+        return Entmax()(*broadcast_rows(scores, _as_column(alphas, scores, axis)))
 
     return along_axis(normalize, x, axis)
 

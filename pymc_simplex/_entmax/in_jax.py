@@ -13,26 +13,28 @@ from jax import Array, lax
 type _Step = Callable[..., tuple[Array, Array]]
 
 
-def with_fixed_alpha(x: Array, alpha: float) -> Array:
-    """Apply entmax along the last axis, leaving out whatever this alpha doesn't need."""
-    return (_solve_up_to_two if alpha <= 2 else _solve_above_two)(x.T, alpha - 1).T
+def sparsemax(x: Array) -> Array:
+    """Apply sparsemax along the last axis, by Michelot's steps."""
+    leads = x.T - _largest(x.T)
+
+    def evaluate(threshold: Array) -> tuple[Array, Array]:
+        p = jnp.maximum(1 + (leads - threshold), 0)
+        return p, jnp.sign(p)
+
+    def advance(threshold: Array, mass: Array, slope: Array) -> tuple[Array, Array]:
+        step = (mass - 1) / slope
+        return threshold + step, step > _rounding(x) * (1 + threshold)
+
+    return _newton(leads, jnp.zeros_like(_largest(leads)), evaluate, advance).T
 
 
-def with_alpha_by_row(x: Array, alpha: Array) -> Array:
+def entmax(x: Array, alpha: Array) -> Array:
     """Apply entmax along the last axis, on which `alpha` has length 1."""
     x, degree = x.T, jnp.where((alpha >= 1) & (alpha < jnp.inf), alpha - 1, jnp.nan).T
-    above_two = degree > 1
-
-    def solve_both() -> Array:
-        # A row whose degree is NaN holds up no loop.
-        up_to_two = _solve_up_to_two(x, jnp.where(above_two, jnp.nan, degree))
-        return jnp.where(
-            above_two, _solve_above_two(x, jnp.where(above_two, degree, jnp.nan)), up_to_two
-        )
-
-    if x.size < 1000:  # XLA would spend longer on the branch than on the unused solver
-        return solve_both().T
-    return lax.cond(above_two.any(), solve_both, lambda: _solve_up_to_two(x, degree)).T
+    # A row whose degree is NaN holds up no loop.
+    up_to_two = _solve_up_to_two(x, jnp.where(degree > 1, jnp.nan, degree))
+    above_two = _solve_above_two(x, jnp.where(degree > 1, degree, jnp.nan))
+    return jnp.where(degree > 1, above_two, up_to_two).T
 
 
 # The solvers take transposed arrays: XLA vectorises sums down columns, but not along short rows.
@@ -41,36 +43,26 @@ _largest = partial(jnp.max, axis=0, keepdims=True, initial=-jnp.inf)
 _smallest = partial(jnp.min, axis=0, keepdims=True, initial=jnp.inf)
 
 
-def _solve_up_to_two(x: Array, degree: Array | float) -> Array:
+def _solve_up_to_two(x: Array, degree: Array) -> Array:
     peak = _largest(x)
-    polynomial = isinstance(degree, float) and degree in (0.5, 1)
 
     def evaluate(threshold: Array) -> tuple[Array, Array]:
         lead = x - peak - threshold
-        if polynomial:
-            base = jnp.maximum(1 + degree * lead, 0)
-            return (base, jnp.sign(base)) if degree == 1 else (base * base, base)
         p = jnp.exp(
             jnp.where(degree == 0, lead, jnp.log1p(jnp.maximum(degree * lead, -1)) / degree)
         )
         return p, jnp.where(p <= 0, 0, p / (1 + degree * lead))
 
     def advance(threshold: Array, mass: Array, slope: Array) -> tuple[Array, Array]:
-        if polynomial:
-            step = (mass - 1 if degree == 1 else 2 * (mass - jnp.sqrt(mass))) / slope
-        else:
-            log_mass = jnp.log(mass)
-            step = (
-                jnp.where(degree == 0, log_mass, -jnp.expm1(-degree * log_mass) / degree)
-                * mass
-                / slope
-            )
+        log_mass = jnp.log(mass)
+        rise = jnp.where(degree == 0, log_mass, -jnp.expm1(-degree * log_mass) / degree)
+        step = rise * mass / slope
         return threshold + step, step > _rounding(x) * (1 + threshold)
 
     return _newton(x, jnp.zeros_like(peak), evaluate, advance)
 
 
-def _solve_above_two(x: Array, degree: Array | float) -> Array:
+def _solve_above_two(x: Array, degree: Array) -> Array:
     lowest = _lowest_in_support(x, degree)
 
     def evaluate(least: Array) -> tuple[Array, Array]:
@@ -86,7 +78,7 @@ def _solve_above_two(x: Array, degree: Array | float) -> Array:
     return _newton(x, jnp.ones_like(lowest), evaluate, advance)
 
 
-def _lowest_in_support(x: Array, degree: Array | float) -> Array:
+def _lowest_in_support(x: Array, degree: Array) -> Array:
     def bisect(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         lowest, low, high = state
         cut = low + (high - low) / 2
@@ -123,5 +115,5 @@ def _rounding(x: Array) -> float:
     return 4 * float(jnp.finfo(x.dtype).eps)
 
 
-def _root(base: Array, degree: Array | float) -> Array:
+def _root(base: Array, degree: Array) -> Array:
     return jnp.exp(jnp.log(base) / degree)

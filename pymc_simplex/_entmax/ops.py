@@ -24,7 +24,7 @@ class Sparsemax(RowOp):
     least_size_for_kernel = _FEW_ENTRIES
 
     def definition(self, *inputs: TensorVariable) -> list[TensorVariable]:
-        return _define_in_jax(inputs[0], 2.0)
+        return _in_jax("sparsemax", *inputs)
 
     def pullback(self, inputs: Tensors, outputs: Tensors, cotangents: Tensors) -> list[Any]:
         return [SparsemaxPullback()(*outputs, *cotangents)]
@@ -41,34 +41,24 @@ class SparsemaxPullback(RowOp):
 
     def definition(self, *inputs: TensorVariable) -> list[TensorVariable]:
         p, cotangent = inputs
-        return [derivatives.in_scores(p, 2.0, cotangent)]
+        return [derivatives.of_sparsemax(p, cotangent)]
 
     def pullback(self, inputs: Tensors, outputs: Tensors, cotangents: Tensors) -> list[Any]:
         p, cotangent = inputs
         return [p.zeros_like(), self(p, *cotangents).astype(cotangent.dtype)]
 
 
-class _AlphaOp(RowOp):
-    """An Op that is also told alpha's value, if that is one constant, to shorten its definition."""
-
-    __props__ = ("fixed_alpha",)
-
-    def __init__(self, fixed_alpha: float | None = None) -> None:
-        self.fixed_alpha = fixed_alpha
-        self.least_size_for_kernel = _FEW_ENTRIES if fixed_alpha == 1.5 else 0
-
-
-class Entmax(_AlphaOp):
+class Entmax(RowOp):
     """Maps `x` and `alpha`, whose last axis has length 1, to `p`."""
 
     kernel = staticmethod(entmax)
 
     def definition(self, *inputs: TensorVariable) -> list[TensorVariable]:
         x, alpha = inputs
-        return _define_in_jax(x, self.fixed_alpha or alpha)
+        return _in_jax("entmax", x, alpha.astype(x.dtype))
 
     def pullback(self, inputs: Tensors, outputs: Tensors, cotangents: Tensors) -> list[Any]:
-        return EntmaxPullback(self.fixed_alpha)(*outputs, inputs[1], *cotangents)
+        return EntmaxPullback()(*outputs, inputs[1], *cotangents)
 
     def pushforward(self, inputs: Tensors, outputs: Tensors, tangents: Tensors) -> list[Any]:
         (p,), alpha = outputs, inputs[1]
@@ -81,7 +71,7 @@ class Entmax(_AlphaOp):
         return [sum(parts, start=p.zeros_like()).astype(p.dtype)]
 
 
-class EntmaxPullback(_AlphaOp):
+class EntmaxPullback(RowOp):
     """Maps `p`, `alpha` and the cotangent of `p` to the gradients in `x` and `alpha`."""
 
     kernel = staticmethod(entmax_pullback)
@@ -90,19 +80,13 @@ class EntmaxPullback(_AlphaOp):
     def definition(self, *inputs: TensorVariable) -> list[TensorVariable]:
         p, alpha, cotangent = inputs
         return [
-            derivatives.in_scores(p, self.fixed_alpha or alpha, cotangent),
+            derivatives.in_scores(p, alpha, cotangent),
             derivatives.pull_back_to_alpha(p, alpha, cotangent),
         ]
 
 
-def _define_in_jax(x: TensorVariable, alpha: TensorVariable | float) -> list[TensorVariable]:
+def _in_jax(name: str, x: TensorVariable, *others: TensorVariable) -> list[TensorVariable]:
     from pymc_simplex._entmax import in_jax
 
-    inputs = [x] if isinstance(alpha, float) else [x, alpha.astype(x.dtype)]
-
-    def function(x: Any, *by_row: Any) -> tuple[Any]:
-        if isinstance(alpha, float):
-            return (in_jax.with_fixed_alpha(x, alpha),)
-        return (in_jax.with_alpha_by_row(x, *by_row),)
-
-    return [JAXOp([tensor.type for tensor in inputs], [x.type], function)(*inputs)]
+    function, types = getattr(in_jax, name), [tensor.type for tensor in (x, *others)]
+    return [JAXOp(types, [x.type], lambda *arrays: (function(*arrays),))(x, *others)]

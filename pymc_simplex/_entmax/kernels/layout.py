@@ -114,15 +114,13 @@ def gather_above(
 
 
 @subroutine
-def keep_above(
-    origin: float, margin: float, buffer: np.ndarray, positions: np.ndarray, count: int
-) -> int:
+def keep_above(level: float, buffer: np.ndarray, positions: np.ndarray, count: int) -> int:
     """Narrow down what `gather_above` copied, and return how many entries are left."""
     kept = 0
     for i in range(count):
         x = buffer[i]
         buffer[np.uintp(kept)], positions[np.uintp(kept)] = x, positions[i]
-        kept += x - origin > margin
+        kept += x > level
     return kept
 
 

@@ -12,11 +12,9 @@ from pymc_simplex._compile.jit import inline, kernel, subroutine
 from pymc_simplex._compile.lanes import (
     WIDTH,
     Lanes,
-    any_of,
     load,
     minimum,
     repeat,
-    sqrt,
     store,
     total,
     where,
@@ -183,8 +181,6 @@ def _sensitivities(p: Lanes, degree: Lanes) -> tuple[Lanes, Lanes]:
     """Return the derivatives of `p` in its score and in alpha, with the threshold held still."""
     log_p = log(p)
     y = -degree * log_p
-    if not any_of(degree != 0.5):
-        return sqrt(p), 4.0 * p * (1.0 + y)
     slope = exp(minimum(log_p + y, _LARGEST_LOG_SLOPE))
     near = -p * log_p * log_p * polynomial(REMAINDER_SERIES, y)
     far = (p * (1.0 + y) - where(degree < 0.5, slope, 0.0)) / (degree * degree)

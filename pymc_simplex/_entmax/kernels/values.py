@@ -19,7 +19,6 @@ from pymc_simplex._compile.lanes import (
     maximum,
     minimum,
     repeat,
-    sqrt,
     store,
     total,
     where,
@@ -82,6 +81,7 @@ def _normalize(rows: np.ndarray, alphas: np.ndarray | None) -> np.ndarray:
             top = row_peak(rows[first])
             reach = min(1.0 / largest(degree), _FARTHEST_REACH)
             count = gather_above(rows[first], top, -reach, scores, positions)
+            store(scores, count, repeat(-np.inf))
             peak = repeat(top)
 
         valid = (abs(peak) < np.inf) & (degree >= 0.0) & (degree < np.inf)
@@ -90,13 +90,9 @@ def _normalize(rows: np.ndarray, alphas: np.ndarray | None) -> np.ndarray:
         else:
             up_to_two, above_two = valid & (degree <= 1.0), valid & (degree > 1.0)
             if any_of(up_to_two):
-                count = _solve_up_to_two(
-                    buffers, positions, count, side_by_side, peak, degree, up_to_two
-                )
+                _solve_up_to_two(buffers, count, side_by_side, peak, degree, up_to_two)
             if any_of(above_two):
-                count = _solve_above_two(
-                    buffers, positions, count, side_by_side, peak, degree, above_two
-                )
+                _solve_above_two(buffers, count, side_by_side, peak, degree, above_two)
 
         if side_by_side:
             if any_of(~valid):
@@ -123,8 +119,6 @@ def _project(
     for start in range(0, count, WIDTH):
         store(scores, start, load(scores, start) - peak)
     while True:
-        if not side_by_side:
-            store(scores, count, repeat(-np.inf))
         # Two loops, since AVX2 has too few registers for both sums.
         mass, in_support = repeat(0.0), repeat(0.0)
         for start in range(0, count, WIDTH):
@@ -136,7 +130,8 @@ def _project(
             break
         threshold += where(step > _ROUNDING, step, 0.0)
         if not side_by_side and count > max(WIDTH, 2 * total(in_support)):
-            count = keep_above(0.0, largest(threshold) - _ROUNDING, scores, positions, count)
+            count = keep_above(largest(threshold) - _ROUNDING, scores, positions, count)
+            store(scores, count, repeat(-np.inf))
     for start in range(0, count, WIDTH):
         p = load(scores, start) - threshold
         store(buffers, (_RESULT, start), where(p > 0.0, maximum(p - step, 0.0), 0.0))
@@ -145,52 +140,30 @@ def _project(
 
 @inline
 def _solve_up_to_two(
-    buffers: np.ndarray,
-    positions: np.ndarray,
-    count: int,
-    side_by_side: bool,
-    peak: Lanes,
-    degree: Lanes,
-    chosen: Mask,
-) -> int:
-    """Raise the threshold by Newton's method, for alpha up to 2. Return the entries still in play.
+    buffers: np.ndarray, count: int, side_by_side: bool, peak: Lanes, degree: Lanes, chosen: Mask
+) -> None:
+    """Raise the threshold by Newton's method, for alpha up to 2.
 
     `sum(p) ** degree` is convex in the threshold, so no step overshoots. For softmax one step is
     exact, and for sparsemax the steps are those of `_project`.
     """
-    quadratic = not any_of(degree != 0.5)
     # `_finish` squares the error, provided that p has a bounded second derivative.
     tolerance = where(degree <= 0.5, 1e-12, _ROUNDING)
     threshold = repeat(0.0)
     while True:
-        if not side_by_side:
-            store(buffers, (_SCORES, count), repeat(-np.inf))
-        mass, slope, in_support = repeat(0.0), repeat(0.0), repeat(0.0)
+        mass, slope = repeat(0.0), repeat(0.0)
         for start in range(0, count, WIDTH):
-            lead = load(buffers, (_SCORES, start)) - peak - threshold
-            if quadratic:
-                s = maximum(1.0 + 0.5 * lead, 0.0)
-                p = s * s
-            else:
-                p, s = _tsallis_exp(lead, degree)
+            p, s = _tsallis_exp(load(buffers, (_SCORES, start)) - peak - threshold, degree)
             store(buffers, (_PROBABILITIES, start), p)
             store(buffers, (_SLOPES, start), s)
             mass += p
             slope += s
-            in_support += where(p > 0.0, 1.0, 0.0)
         mass, slope = row_total(mass, side_by_side), row_total(slope, side_by_side)
-
-        if quadratic:
-            step = 2.0 * (mass - sqrt(mass)) / slope
-        else:
-            step = -_tsallis_log(1.0 / mass, degree) * mass / slope
+        step = -_tsallis_log(1.0 / mass, degree) * mass / slope
         moving = chosen & (step > tolerance * (1.0 + threshold))
         if not any_of(moving):
             _finish(buffers, count, (mass - 1.0) / slope, chosen)
-            return count
-        if not side_by_side and count > max(WIDTH, 2 * total(in_support)):
-            margin = largest(threshold - 1.0 / degree)
-            count = keep_above(largest(peak), margin, buffers[_SCORES], positions, count)
+            return
         threshold = where(moving, threshold + step, threshold)
 
 
@@ -215,24 +188,16 @@ def _tsallis_log(x: Lanes, degree: Lanes) -> Lanes:
 
 @subroutine
 def _solve_above_two(
-    buffers: np.ndarray,
-    positions: np.ndarray,
-    count: int,
-    side_by_side: bool,
-    peak: Lanes,
-    degree: Lanes,
-    chosen: Mask,
-) -> int:
-    """Solve for the smallest nonzero probability, for alpha above 2. Return the entries in play.
+    buffers: np.ndarray, count: int, side_by_side: bool, peak: Lanes, degree: Lanes, chosen: Mask
+) -> None:
+    """Solve for the smallest nonzero probability, for alpha above 2.
 
     A double cannot hold the threshold precisely enough: at alpha = 10, a score with a probability
     of 0.01 lies within 1e-18 of one with none. But given the lowest score in the support and its
     probability `least`, every other probability is
     `(degree * (x - lowest) + least ** degree) ** (1 / degree)`, which is convex in `least`.
     """
-    lowest, count = _lowest_in_support(
-        buffers, positions, count, side_by_side, peak, degree, chosen
-    )
+    lowest = _lowest_in_support(buffers, count, side_by_side, peak, degree, chosen)
     root = 1.0 / degree
     least = repeat(1.0)
     while True:
@@ -251,20 +216,14 @@ def _solve_above_two(
         moving = chosen & (step > _ROUNDING) & (step < least)
         if not any_of(moving):
             _finish(buffers, count, step, chosen)
-            return count
+            return
         least = where(moving, least - step, least)
 
 
 @inline
 def _lowest_in_support(
-    buffers: np.ndarray,
-    positions: np.ndarray,
-    count: int,
-    side_by_side: bool,
-    peak: Lanes,
-    degree: Lanes,
-    chosen: Mask,
-) -> tuple[Lanes, int]:
+    buffers: np.ndarray, count: int, side_by_side: bool, peak: Lanes, degree: Lanes, chosen: Mask
+) -> Lanes:
     """Find the lowest score that has a positive probability, by bisection.
 
     A score has one if cutting the row off at that score leaves a total probability below one.
@@ -272,11 +231,9 @@ def _lowest_in_support(
     root = 1.0 / degree
     lowest, low, high = peak, peak - root, peak
     while True:
-        if not side_by_side:
-            store(buffers, (_SCORES, count), repeat(-np.inf))
         undecided = chosen & (low <= high)
         if not any_of(undecided):
-            return lowest, count
+            return lowest
         cut = low + 0.5 * (high - low)
         mass, below, above, met = repeat(0.0), repeat(-np.inf), repeat(np.inf), repeat(np.inf)
         for start in range(0, count, WIDTH):
@@ -289,8 +246,6 @@ def _lowest_in_support(
         lowest = where(undecided & fits, -row_largest(-met, side_by_side), lowest)
         high = where(undecided & fits, row_largest(below, side_by_side), high)
         low = where(undecided & ~fits, -row_largest(-above, side_by_side), low)
-        if not side_by_side and count > WIDTH and not any_of(fits):
-            count = keep_above(largest(cut), 0.0, buffers[_SCORES], positions, count)
 
 
 @inline
