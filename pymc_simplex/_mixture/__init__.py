@@ -2,7 +2,6 @@
 
 from pymc_simplex._mixture.components import censored_logps
 from pymc_simplex._mixture.distribution import SparseMixture
-from pymc_simplex._mixture.entrywise import VECTOR_CODE
 from pymc_simplex._mixture.independent import Independent, IndependentRV
 from pymc_simplex._mixture.observed import can_marginalise
 from pymc_simplex._mixture.parameters import Components, diagonal_parameters, gaussian_parameters
@@ -15,7 +14,6 @@ from pymc_simplex._mixture.random_variable import (
 from pymc_simplex._mixture.units import unit_logps
 
 __all__ = [
-    "VECTOR_CODE",
     "Components",
     "Independent",
     "IndependentRV",

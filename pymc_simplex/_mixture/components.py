@@ -16,12 +16,12 @@ from pytensor.tensor import TensorType, TensorVariable
 from pymc_simplex._mixture.gaps import is_complete, replace_cells, skipping_gaps
 from pymc_simplex._mixture.gaussian import gaussian_logp
 from pymc_simplex._mixture.independent import IndependentRV, item_logp, joint_logp
-from pymc_simplex._mixture.links import chosen_lines, link_of
 from pymc_simplex._mixture.masses import outweighed, union
 from pymc_simplex._mixture.parameters import (
     Components,
     align,
     broadcasts_freely,
+    chosen_lines,
     family_parameters,
     gaussian_parameters,
     items_of,
@@ -152,13 +152,6 @@ def _chosen_perturbed(components: Components, chosen: TensorVariable) -> TensorV
     return node.op.rv_op(fewer, node.inputs[1], size=size, noise=noise, **node.op.settings)
 
 
-def _valid_stand_in(parameter: TensorVariable) -> TensorVariable:
-    is_linked = (
-        parameter.ndim == 2 and not parameter.type.broadcastable[1] and link_of(parameter)[0]
-    )
-    return pt.constant(np.full((1, 1), 0.5)) if is_linked else parameter
-
-
 def component_logps(
     components: Components, value: TensorVariable, chosen: TensorVariable | None = None
 ) -> TensorVariable:
@@ -191,8 +184,6 @@ def component_logps(
     result = logps(*map(choose, parameters))
     if chosen is not None:
         # Invalid parameters must be refused whether or not their component is chosen.
-        if components[0].dtype in discrete_types:  # A link keeps a rate or a probability valid.
-            parameters = [_valid_stand_in(each) for each in parameters]
         for variable in ancestors([logps(*parameters)], blockers=[value, *parameters]):
             if variable.owner and isinstance(variable.owner.op, CheckParameterValue):
                 result = variable.owner.op(result, *variable.owner.inputs[1:])

@@ -23,8 +23,7 @@ from pymc_simplex._mixture.gaussian import WEIGHTS_CONSTRAINT, fused_logp
 from pymc_simplex._mixture.groups import numbered, read_groups
 from pymc_simplex._mixture.hooks import suited_to_rows
 from pymc_simplex._mixture.independent import IndependentRV, unnamed_distributions
-from pymc_simplex._mixture.links import logits_of
-from pymc_simplex._mixture.log_sum import SwitchedOn, mix, on_simplex, softmax_of_lines
+from pymc_simplex._mixture.log_sum import SwitchedOn, mix, on_simplex
 from pymc_simplex._mixture.observed import add_observed
 from pymc_simplex._mixture.parameters import (
     Components,
@@ -190,11 +189,6 @@ def _mixture_logp(
     ]
     value = _broadcast_to_size(before_casting(value), components)
     moments = gaussian_parameters(components) if groups is None else None
-
-    logits = logits_of(w)
-    if logits is not None and logits.ndim == 2 and not logits.type.broadcastable[0]:
-        w = softmax_of_lines(logits.T).T  # The weights are those of a mixture of experts.
-
     if moments and [each.ndim for each in moments] == [2, 3]:
         mean, cov = moments
         if mean.type.broadcastable[0]:

@@ -54,13 +54,13 @@ class LogSum(KernelOp):
     def make_node(self, w: TensorVariable, on: TensorVariable, values: TensorVariable) -> Apply:
         w, values = w.astype("float64"), values.astype("float64")
         log_sums = pt.tensor(dtype="float64", shape=values.type.shape[1:])
-        return Apply(self, [w, on, values], [log_sums, values.type(), w.type()])
+        return Apply(self, [w, on, values], [log_sums, values.type()])
 
     def infer_shape(self, node: Apply, shapes: Sequence[Any]) -> list[Any]:
-        return [shapes[2][1:], shapes[2], shapes[0]]
+        return [shapes[2][1:], shapes[2]]
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
-        return [[True] * 3, [False] * 3, [True] * 3]
+        return [[True] * 2, [False] * 2, [True] * 2]
 
     def definition(self, *inputs: TensorVariable) -> list[TensorVariable]:
         w, on, log_values = inputs
@@ -75,7 +75,7 @@ class LogSum(KernelOp):
         otherwise = pt.where(pt.eq(peak, np.inf), np.inf, -np.inf)
         shares = pt.where(possible, terms / mass, 0)
         log_sums = pt.where(possible, peak + pt.log(mass), otherwise)
-        return [log_sums, shares, _over_weights(shares, w, on)]
+        return [log_sums, shares]
 
     def pullback(
         self,
@@ -83,13 +83,10 @@ class LogSum(KernelOp):
         outputs: Sequence[TensorVariable],
         cotangents: Sequence[Variable],
     ) -> list[Variable]:
-        (w, on, _), (_, shares, d_w), (cotangent, *others) = inputs, outputs, cotangents
-        if all(isinstance(other.type, DisconnectedType) for other in others):
-            in_values, is_shared = cotangent * shares, w.type.broadcastable[0]
-            in_w = _over_weights(in_values, w, on) if is_shared else cotangent[:, None] * d_w
-        else:
-            in_w, _, in_values = super().pullback(inputs, outputs, cotangents)
-        return [in_w, disconnected_type(), in_values]
+        (w, on, _), (_, shares), (of_sums, of_shares) = inputs, outputs, cotangents
+        if not isinstance(of_shares.type, DisconnectedType):
+            return super().pullback(inputs, outputs, cotangents)
+        return [_over_weights(of_sums * shares, w, on), disconnected_type(), of_sums * shares]
 
 
 def mix(
@@ -106,8 +103,3 @@ def mix(
         w, values = broadcast_rows(w, values)
     log_sums = LogSum()(as_matrix(w), on, as_matrix(values).T)[0]
     return log_sums if values.ndim == 2 else log_sums.reshape(tuple(values.shape)[:-1])
-
-
-def softmax_of_lines(logits: TensorVariable) -> TensorVariable:
-    """Take the softmax of (components, rows) in a form that runs as vector code."""
-    return pt.exp(logits - mix(pt.ones(logits.shape[:1]), logits))

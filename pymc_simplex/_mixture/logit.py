@@ -8,11 +8,12 @@ import pytensor.tensor as pt
 from pymc.pytensorf import resolve_shapes
 from pytensor.graph import Apply, Variable
 from pytensor.tensor import TensorVariable
+from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.random.basic import CategoricalRV
+from pytensor.tensor.special import Softmax
 
 from pymc_simplex._mixture.kernels.logit import logit_gradients, logit_log_masses
 from pymc_simplex._mixture.linear import Predictor, linear_terms
-from pymc_simplex._mixture.links import logits_of
 from pymc_simplex._mixture.parameters import has_density_of
 from pymc_simplex._mixture.tabulation import laid_out
 from pymc_simplex._ops.kernel_op import KernelOp
@@ -76,12 +77,22 @@ class LogitGradients(KernelOp):
         )
 
 
+def _logits_of(p: TensorVariable) -> TensorVariable | None:
+    """Return the scores of which `p` is the softmax over the last axis, if it is one."""
+    node = p.owner
+    if node and isinstance(node.op, DimShuffle) and node.op.is_left_expand_dims:
+        logits = _logits_of(node.inputs[0])
+        return None if logits is None else node.op(logits)
+    is_softmax = node and isinstance(node.op, Softmax) and node.op.axis == (p.ndim - 1,)
+    return node.inputs[0] if is_softmax else None
+
+
 def logit_logps(
     batch: TensorVariable, value: TensorVariable, chosen: TensorVariable
 ) -> TensorVariable | None:
     """Return (chosen components, rows) log masses, if `batch` is a logit with linear utilities."""
     is_categorical = value.ndim == 1 and has_density_of(batch.owner.op, CategoricalRV)
-    logits = logits_of(batch.owner.inputs[-1]) if is_categorical else None
+    logits = _logits_of(batch.owner.inputs[-1]) if is_categorical else None
     if logits is None or logits.ndim != 3 or not (terms := linear_terms(logits, 0, 1)):
         return None
     shape = resolve_shapes([value.shape[0], batch.shape[-1], logits.shape[2]])

@@ -15,6 +15,7 @@ from pymc.pytensorf import resolve_shapes
 from pytensor.graph import Op, ancestors
 from pytensor.graph.basic import equal_computations
 from pytensor.tensor import TensorVariable
+from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.random.basic import MvNormalRV, NormalRV
 from pytensor.tensor.random.op import RandomVariable
 
@@ -132,6 +133,23 @@ def family_parameters(components: Components, item_ndim: int = 0) -> list[Tensor
         return None
     by_parameter = zip(*(op.dist_params(each.owner) for each in components), strict=True)
     return [*map(_stack, by_parameter, (ndim + item_ndim for ndim in op.ndims_params))]
+
+
+def _link_of(x: TensorVariable) -> tuple[Op | None, TensorVariable]:
+    """Split `x` into the inverse link function that was applied last, if any, and its input."""
+    node = x.owner
+    if node and isinstance(node.op, DimShuffle):
+        link, predictor = _link_of(node.inputs[0])
+        return link, node.op(predictor)
+    if node and node.op in (pt.exp, pt.sigmoid, pt.softplus):
+        return node.op, node.inputs[0]
+    return None, x
+
+
+def chosen_lines(stacked: TensorVariable, chosen: TensorVariable) -> TensorVariable:
+    """Return `stacked[chosen]`. The link comes last, so that PyTensor can cancel it with a log."""
+    link, inside = _link_of(stacked)
+    return link(inside[chosen]) if link else stacked[chosen]
 
 
 def align(

@@ -13,8 +13,6 @@ from pytensor.graph import Variable, ancestors
 from pytensor.graph.replace import clone_replace, vectorize_graph
 from pytensor.tensor import TensorVariable
 
-from pymc_simplex._mixture import VECTOR_CODE
-
 type Values = Mapping[str, np.ndarray]
 
 
@@ -90,8 +88,6 @@ def _function(
 ) -> Callable[..., list[np.ndarray]]:
     # A parameter check fails for all components at once, even if only one that is off is invalid.
     mode = get_mode(None if compiled else "FAST_COMPILE").including("local_remove_check_parameter")
-    if compiled:
-        mode = mode.including(VECTOR_CODE)
     function = pytensor.function(
         inputs, outputs, mode, on_unused_input="ignore", allow_input_downcast=True
     )

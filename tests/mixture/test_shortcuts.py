@@ -142,7 +142,6 @@ def test_experts_with_a_gate_that_is_partly_off(family, logpmf):
         return direct_sum(special.softmax(off + x @ a[:2], -1), logps).sum()
 
     point = np.cos(np.arange(15.0)).reshape(5, 3)
-    assert pt.special.Softmax not in kinds(model.logp())
     expected = with_central_differences(total, point)
     np.testing.assert_allclose(value_and_gradient(model, point), expected, 1e-6, 1e-6)
 

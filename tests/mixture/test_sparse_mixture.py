@@ -15,7 +15,6 @@ from pytensor.graph import vectorize_graph
 from scipy import stats
 
 import pymc_simplex as ps
-from pymc_simplex._mixture.entrywise import CODES, Entrywise
 from pymc_simplex._mixture.log_sum import LogSum
 from tests.mixture.checks import evaluate, with_central_differences
 
@@ -139,17 +138,14 @@ def test_log_sum_kernel_equals_definition(rows):
     log_values, w = rng.normal(size=(3, 300)) * 500, rng.random((rows, 4))
     log_values[:, 0], log_values[0, 1:4], w[::2, 3] = -np.inf, [-np.inf, np.inf, np.nan], 0
     inputs = [pt.constant(value) for value in (w, np.array([2, 0, 3]), log_values)]
-    compared = slice(2 if rows == 1 else 3)
-    for found, defined in zip(
-        LogSum()(*inputs)[compared], LogSum().definition(*inputs)[compared], strict=True
-    ):
+    for found, defined in zip(LogSum()(*inputs), LogSum().definition(*inputs), strict=True):
         with np.errstate(all="ignore"):
             np.testing.assert_allclose(evaluate(found), evaluate(defined), 1e-12, 1e-300)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("rows", [1, 300])
-def test_experts_match_pm_mixture_in_vector_code(rows):
+def test_compiled_experts_match_pm_mixture(rows):
     rng = np.random.default_rng(1)
     x, y = pytensor.shared(rng.normal(size=rows))[:, None], rng.normal(size=rows)
     theta = pt.matrix(shape=(2, 3))
@@ -162,19 +158,6 @@ def test_experts_match_pm_mixture_in_vector_code(rows):
     ours, at = compiled(ps.SparseMixture, "NUMBA"), rng.normal(size=(2, 3))
     for found, expected in zip(ours(at), compiled(pm.Mixture, "FAST_COMPILE")(at), strict=True):
         np.testing.assert_allclose(found, expected, rtol=1e-11)
-    kinds = [type(node.op) for node in ours.maker.fgraph.apply_nodes]
-    assert (kinds.count(LogSum), kinds.count(Entrywise)) == (2, 2)
-
-
-@pytest.mark.parametrize("function", CODES, ids=str)
-@pytest.mark.parametrize("shape", [(0, 2), (1, 5), (2, 32), (7, 11)])
-def test_vector_code_equals_the_op_that_it_replaces(function, shape):
-    rng = np.random.default_rng(1)
-    edges = [0, -1, -2, 1e-300, -1e-17, 1e-9, 700, -700, 1e300, np.inf, -np.inf, np.nan]
-    x = pt.constant(np.resize([*edges, *rng.normal(size=40) * 3], shape))
-    with np.errstate(all="ignore"):
-        found, expected = evaluate(Entrywise()(CODES[function], x)), evaluate(function(x))
-    np.testing.assert_allclose(found, expected, rtol=2e-15, strict=True)
 
 
 def test_components_that_are_off_are_not_evaluated():

@@ -10,21 +10,16 @@ def number_groups(ids: np.ndarray, expected: np.ndarray) -> tuple[np.ndarray, np
     """Return the place of each id among the sorted distinct ones, and how many of those there are.
 
     That count must be the `expected` one, unless this is negative. Data that can change is numbered
-    again for every gradient, so ids that are in order, or are whole and close, avoid the sort.
+    again for every gradient, so whole and close ids, as from `pd.factorize`, avoid the sort.
     """
     codes, count = np.zeros(len(ids), np.int64), min(len(ids), 1)
-    lowest, highest, is_sorted, is_whole = np.inf, -np.inf, True, True
+    lowest, highest, is_whole = np.inf, -np.inf, len(ids) > 0
     for row in range(len(ids)):
         lowest, highest = min(lowest, ids[row]), max(highest, ids[row])
-        is_sorted &= ids[max(row - 1, 0)] <= ids[row]
         is_whole &= ids[row] == np.floor(ids[row])
         if ids[row] != ids[row]:
             raise ValueError("groups has a missing id")
-    if is_sorted:
-        for row in range(1, len(ids)):
-            count += ids[row] != ids[row - 1]
-            codes[row] = count - 1
-    elif is_whole and highest - lowest < 8 * len(ids) and max(highest, -lowest) < 2.0**53:
+    if is_whole and highest - lowest < 8 * len(ids) and max(highest, -lowest) < 2.0**53:
         places = np.zeros(int(highest - lowest) + 1, np.int64)
         for row in range(len(ids)):
             places[int(ids[row] - lowest)] = 1

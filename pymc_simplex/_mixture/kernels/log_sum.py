@@ -10,15 +10,14 @@ from pymc_simplex._compile.lanes import WIDTH, load, repeat, store
 from pymc_simplex._compile.linalg import Array
 from pymc_simplex._compile.rows import as_rows
 from pymc_simplex._mixture.kernels.lines import read_line, write_line
-from pymc_simplex._mixture.kernels.mixing_weights import add_log_weights, fill_weight_gradients
+from pymc_simplex._mixture.kernels.mixing_weights import add_log_weights
 
 
 @kernel
-def log_sum(w: Array, on: np.ndarray, log_values: Array) -> tuple[Array, Array, Array]:
-    """Return each row's log of a weighted sum, and its gradients in `log_values` and in `w`.
+def log_sum(w: Array, on: np.ndarray, log_values: Array) -> tuple[Array, Array]:
+    """Return each row's log of a weighted sum, and its gradient in `log_values`.
 
     `log_values` is (components in `on`, rows), and its gradient is each term's share of the sum.
-    That in `w` is zero at a zero weight, and is not filled in if several rows share their weights.
     """
     lines, n_rows = log_values.shape
     valid = lines == len(on) and len(w) in (1, n_rows)
@@ -26,7 +25,7 @@ def log_sum(w: Array, on: np.ndarray, log_values: Array) -> tuple[Array, Array, 
         valid &= 0 <= k < w.shape[1]
     if not valid:
         raise ValueError("the mixture needs one weight for each component and row")
-    log_sums, shares, d_w = np.empty((1, n_rows)), np.empty((lines, n_rows)), np.zeros(w.shape)
+    log_sums, shares = np.empty((1, n_rows)), np.empty((lines, n_rows))
     values, terms, spare = as_rows(log_values), new_block(lines), new_block(1)
     for start in range(0, n_rows, BLOCK):
         count = min(BLOCK, n_rows - start)
@@ -44,6 +43,4 @@ def log_sum(w: Array, on: np.ndarray, log_values: Array) -> tuple[Array, Array, 
         write_line(spare, 0, start, count, log_sums, 0)
         for line in range(lines):
             write_line(terms, line, start, count, shares, line)
-            if len(w) == n_rows:
-                fill_weight_gradients(w, on[line], start, count, terms, line, d_w)
-    return log_sums[0], shares, d_w
+    return log_sums[0], shares

@@ -10,7 +10,7 @@ if the choice is NaN.
 
 import numpy as np
 
-from pymc_simplex._compile.blocks import BLOCK, new_block, normalise, read_column
+from pymc_simplex._compile.blocks import BLOCK, new_block, normalise
 from pymc_simplex._compile.jit import kernel, nonallocating, subroutine
 from pymc_simplex._compile.lanes import WIDTH, load, repeat, store, total, where
 from pymc_simplex._compile.linalg import Array
@@ -27,18 +27,6 @@ def _check_shapes(data: Array, coefficients: Array, offsets: Array, choices: Arr
         raise ValueError("the data and the components have different numbers of features")
     if choices.shape != (1, data.shape[2]):
         raise ValueError("the data and the components have different numbers of rows")
-
-
-@subroutine
-def _read_block(data: Array, start: int, count: int, block: Array) -> None:
-    if data.flags.c_contiguous:
-        lines = as_rows(data)
-        for line in range(len(block)):
-            read_line(lines, line, start, count, block, line)
-    else:  # Data that can change is not laid out beforehand, and is best transposed in the cache.
-        for line in range(len(block)):
-            c, p = divmod(line, data.shape[1])
-            read_column(data[c].T, p, start, count, block, line)
 
 
 @nonallocating
@@ -67,14 +55,15 @@ def _fill_probabilities(
 def logit_log_masses(data: Array, coefficients: Array, offsets: Array, choices: Array) -> Array:
     """Return the (components, rows) log masses. `choices` has one line of rows."""
     _check_shapes(data, coefficients, offsets, choices)
-    slopes, shifts = as_rows(coefficients), as_rows(offsets)
+    lines, slopes, shifts = as_rows(data), as_rows(coefficients), as_rows(offsets)
     picks, (n_options, n_terms, n_rows) = as_rows(choices), data.shape
     logps = np.empty((len(offsets), n_rows))
     block, options = new_block(n_options * n_terms), new_block(n_options)
     by_row = new_block(_CHOICE + 1)
     for start in range(0, n_rows, BLOCK):
         count = min(BLOCK, n_rows - start)
-        _read_block(data, start, count, block)
+        for line in range(len(block)):
+            read_line(lines, line, start, count, block, line)
         read_line(picks, 0, start, count, by_row, _CHOICE)
         for k in range(len(offsets)):
             _fill_probabilities(block, count, slopes, shifts, k, options, by_row)
@@ -88,7 +77,7 @@ def logit_gradients(
 ) -> tuple[Array, Array]:
     """Return the gradients of `sum(cotangents * logps)` in the coefficients and in the offsets."""
     _check_shapes(data, coefficients, offsets, choices)
-    slopes, shifts = as_rows(coefficients), as_rows(offsets)
+    lines, slopes, shifts = as_rows(data), as_rows(coefficients), as_rows(offsets)
     picks, scales, (n_options, n_terms, n_rows) = as_rows(choices), as_rows(cotangents), data.shape
     if scales.shape != (len(offsets), n_rows):
         raise ValueError("the cotangents must have the shape of the log densities")
@@ -97,7 +86,8 @@ def logit_gradients(
     by_row = new_block(_DERIVATIVE + 1)
     for start in range(0, n_rows, BLOCK):
         count = min(BLOCK, n_rows - start)
-        _read_block(data, start, count, block)
+        for line in range(len(block)):
+            read_line(lines, line, start, count, block, line)
         read_line(picks, 0, start, count, by_row, _CHOICE)
         for k in range(len(offsets)):
             read_line(scales, k, start, count, by_row, _COTANGENT)

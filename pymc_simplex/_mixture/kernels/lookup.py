@@ -22,12 +22,10 @@ def _checked(codes: np.ndarray, n_entries: int) -> np.ndarray:
 def look_up(table: Array, codes: np.ndarray) -> Array:
     """Return `sums[k, n] = sum over i of table[k, codes[i, n]]`."""
     entries, places = as_rows(table), _checked(codes, table.shape[1])
-    sums = np.empty((len(table), codes.shape[1]))
+    sums = np.zeros((len(table), codes.shape[1]))
     for k in range(len(table)):
         line, out = entries[k], sums[k]
-        for n in range(len(out)):
-            out[n] = line[np.uintp(places[0, n])] if len(places) else 0.0
-        for i in range(1, len(places)):
+        for i in range(len(places)):
             for n in range(len(out)):
                 out[n] += line[np.uintp(places[i, n])]
     return sums
@@ -40,15 +38,9 @@ def tally(values: Array, codes: np.ndarray, n_entries: np.ndarray) -> Array:
         raise ValueError("groups must have one id for each row of the data")
     lines, places = as_rows(values), _checked(codes, n_entries.item())
     table = np.zeros((len(values), n_entries.item()))
-    # An addition to an entry must wait for the previous one, so two lines are added up at a time.
-    for k in range(0, len(lines), 2):
-        is_pair = k + 1 < len(lines)
-        first, second = lines[k], lines[k + is_pair]
-        first_sums, second_sums = table[k], table[k + is_pair]
+    for k in range(len(lines)):
+        line, sums = lines[k], table[k]
         for i in range(len(places)):
-            for n in range(len(first)):
-                entry = np.uintp(places[i, n])
-                first_sums[entry] += first[n]
-                if is_pair:
-                    second_sums[entry] += second[n]
+            for n in range(len(line)):
+                sums[np.uintp(places[i, n])] += line[n]
     return table
