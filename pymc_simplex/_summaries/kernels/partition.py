@@ -22,37 +22,10 @@ def _add_row(
 
 
 @subroutine
-def _is_settled(
-    components: np.ndarray,
-    block: int,
-    overlaps: np.ndarray,
-    totals: np.ndarray,
-    sizes: np.ndarray,
-    rise: np.ndarray,
-) -> bool:
-    """Tell whether a row would stay even if all its companions outside its block were in one other.
-
-    That is so for most rows, and takes one pass over the draws where trying each block takes many.
-    """
-    draws, own = len(components), np.uintp(block)
-    inside = outside = 0.0
-    for draw in range(draws):
-        k = components[draw]
-        inside += rise[np.uintp(overlaps[draw, k, own] - 1)]
-        outside += rise[np.uintp(totals[draw, k] - overlaps[draw, k, own])]
-    least = 0.0  # The cost of an empty block.
-    for other in range(len(sizes)):
-        if other != block and sizes[other] > 0:
-            least = min(least, rise[sizes[other]] - 2 * outside / draws)
-    return rise[sizes[block] - 1] - 2 * inside / draws <= least
-
-
-@subroutine
 def _move_rows(
     labels: np.ndarray,
     assignments: np.ndarray,
     overlaps: np.ndarray,
-    totals: np.ndarray,
     sizes: np.ndarray,
     rise: np.ndarray,
 ) -> bool:
@@ -60,8 +33,6 @@ def _move_rows(
     draws = len(overlaps)
     moved = False
     for row in range(len(labels)):
-        if _is_settled(assignments[row], labels[row], overlaps, totals, sizes, rise):
-            continue
         best, least = labels[row], np.inf
         seen_empty = False
         for block in range(len(sizes)):
@@ -129,10 +100,7 @@ def improve_partition(
     sizes = np.zeros(overlaps.shape[2], np.int64)
     for row in range(len(labels)):
         _add_row(overlaps, sizes, assignments[row], labels[row], 1)
-    totals = np.zeros(overlaps.shape[:2], np.int32)
-    for draw, k, block in np.ndindex(overlaps.shape):
-        totals[draw, k] += overlaps[draw, k, block]
     improving = True
     while improving:
-        improving = _move_rows(labels, assignments, overlaps, totals, sizes, rise)
+        improving = _move_rows(labels, assignments, overlaps, sizes, rise)
         improving |= _merge_blocks(labels, assignments, overlaps, sizes, f)
