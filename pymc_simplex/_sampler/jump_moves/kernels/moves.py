@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pymc_simplex._compile.jit import kernel, subroutine
-from pymc_simplex._sampler.engine.metropolis import pick
+from pymc_simplex._sampler.engine.metropolis import pick, pick_by_log_weight
 from pymc_simplex._sampler.jump_moves.kernels.calls import call
 from pymc_simplex._sampler.jump_moves.kernels.normals import (
     Normals,
@@ -20,7 +20,6 @@ from pymc_simplex._sampler.jump_moves.kernels.normals import (
     log_densities,
     log_density,
     log_sum_exp,
-    pick_by_logs,
 )
 
 MOVES = ("birth", "death", "split", "merge", "swap", "transfer", "resplit")
@@ -221,7 +220,7 @@ def _split(components: ComponentValues, proposals: Proposals, rng: np.random.Gen
     old, new = _pick_label(weights, np.True_, rng), _pick_label(weights, np.False_, rng)
     heavier, lighter = parameters[old], parameters[new]
     suitabilities = _log_suitabilities(proposals, heavier, np.False_)
-    way, split = pick_by_logs(suitabilities, rng), np.empty(1 + len(heavier))
+    way, split = pick_by_log_weight(rng, suitabilities), np.empty(1 + len(heavier))
     draw_row(proposals.splits, way, rng, split)
     if split[0] > 0:
         return -np.inf
@@ -251,7 +250,7 @@ def _merge(components: ComponentValues, proposals: Proposals, rng: np.random.Gen
         split[1 + j] = lighter[j] - heavier[j]
         heavier[j] += weights[gone] / weight * split[1 + j]
     explanations = _log_explanations(proposals, heavier, split)
-    way = pick_by_logs(explanations, rng)
+    way = pick_by_log_weight(rng, explanations)
     for j in range(len(heavier)):
         heavier[j] += proposals.shifts[way, j]
     weights[kept], weights[gone] = weight, 0.0

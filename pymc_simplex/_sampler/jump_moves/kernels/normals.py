@@ -36,17 +36,6 @@ def log_sum_exp(logs: np.ndarray) -> float:
 
 
 @subroutine
-def pick_by_logs(logs: np.ndarray, rng: np.random.Generator) -> int:
-    """Draw a position with a probability in proportion to `exp(logs)`."""
-    log_total, remainder = log_sum_exp(logs), rng.random()
-    for i in range(len(logs)):
-        remainder -= math.exp(logs[i] - log_total)
-        if remainder < 0:
-            return i
-    return len(logs) - 1
-
-
-@subroutine
 def draw_row(normals: Normals, row: int, rng: np.random.Generator, out: np.ndarray) -> None:
     """Draw from one of the distributions."""
     for j in range(len(out)):
