@@ -25,25 +25,20 @@ from ._plots import (
     plot_weights,
 )
 from ._sampler.jump_moves import JumpMoves, NutsWithJumps
-from ._summaries import (
-    CountWarning,
-    cluster_diagnostics,
-    cluster_outcomes,
-    cluster_regression,
-    cluster_table,
-    cluster_weights,
-    coclustering,
-    column_importance,
-    count_summary,
-    membership,
-    point_partition,
-    predictive_density,
-    relabel,
-    sample_assignments,
-    score_groups,
-    stray_probability,
-    summary_table,
-)
+from ._summaries.assignments import membership, sample_assignments, stray_probability
+from ._summaries.count import CountWarning, count_summary
+from ._summaries.density import predictive_density
+from ._summaries.description import cluster_table
+from ._summaries.diagnostics import cluster_diagnostics
+from ._summaries.importance import column_importance
+from ._summaries.outcomes import cluster_outcomes
+from ._summaries.pairs import coclustering
+from ._summaries.partition import point_partition
+from ._summaries.regression import cluster_regression
+from ._summaries.relabelling import relabel
+from ._summaries.results import summary_table
+from ._summaries.scoring import score_groups
+from ._summaries.weights import cluster_weights
 from ._tables.choices import read_choices
 from ._weights import SparseWeights
 

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from pymc_simplex._plots import style
-from pymc_simplex._summaries import coclustering
 from pymc_simplex._summaries.fit import Level
+from pymc_simplex._summaries.pairs import coclustering
 
 _STRIP = 0.025
 

@@ -8,7 +8,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from pymc_simplex._plots import style
-from pymc_simplex._summaries import count_summary
+from pymc_simplex._summaries.count import count_summary
 from pymc_simplex._summaries.fit import Level
 
 
