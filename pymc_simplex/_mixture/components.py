@@ -19,12 +19,12 @@ from pymc_simplex._mixture.independent import IndependentRV, item_logp, joint_lo
 from pymc_simplex._mixture.masses import outweighed, union
 from pymc_simplex._mixture.parameters import (
     Components,
-    align,
     broadcasts_freely,
     chosen_lines,
     family_parameters,
     gaussian_parameters,
     items_of,
+    lined_up,
     support_ndim,
     with_feature_axis,
 )
@@ -51,7 +51,7 @@ def _gather(results: Sequence[TensorVariable]) -> TensorVariable:
 
 
 def _gaussian_logps(x: TensorVariable, *parameters: TensorVariable) -> TensorVariable:
-    mean, cov = align(parameters, (1, 2), x.ndim - 1)
+    mean, cov = lined_up(parameters, (1, 2), x.ndim - 1)
     logps, definite = gaussian_logp(x, mean, cov, is_complete(x))
     return check_parameters(logps, definite, msg="sigma > 0, posdef covariance")
 
@@ -60,7 +60,7 @@ def _family_logps(
     node: Apply, item_ndim: int, value: TensorVariable, *parameters: TensorVariable
 ) -> TensorVariable:
     op, core_ndims = node.op, [ndim + item_ndim for ndim in node.op.ndims_params]
-    aligned = align(parameters, core_ndims, value.ndim - op.ndim_supp - item_ndim)
+    aligned = lined_up(parameters, core_ndims, value.ndim - op.ndim_supp - item_ndim)
     family = op.make_node(node.inputs[0], None, *aligned).default_output()
     value = pt.atleast_Nd(value, n=family.ndim)
     return item_logp(family, value, op.ndim_supp).sum(tuple(range(-item_ndim, 0)))

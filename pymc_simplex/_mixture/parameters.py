@@ -152,7 +152,7 @@ def chosen_lines(stacked: TensorVariable, chosen: TensorVariable) -> TensorVaria
     return link(inside[chosen]) if link else stacked[chosen]
 
 
-def align(
+def lined_up(
     parameters: Sequence[TensorVariable], core_ndims: Sequence[int], value_batch_ndim: int
 ) -> list[TensorVariable]:
     """Insert axes after the components', so that the others line up with those of a value."""

@@ -21,7 +21,7 @@ from pymc_simplex._ops.observed import known_length
 from pymc_simplex._perturbed.noise.description import (
     CorrelatedNoise,
     Noise,
-    describe,
+    describe_noise,
     rebuild,
     with_common_shock,
 )
@@ -146,7 +146,7 @@ def _vectorize(op: NoisyScoresRV, node: Apply, *batched: TensorVariable) -> list
     if all(new is old for new, old in zip(batched[1:], node.inputs[1:], strict=True)):
         _, noise = op.unpack(batched)
     else:
-        noise = describe(draws)
+        noise = describe_noise(draws)
     # The new axes go before all of the draws' old ones, which the logits may not have had.
     new_axes = logits.ndim - old_logits.ndim
     padding = range(new_axes, new_axes + old_draws.ndim - old_logits.ndim)

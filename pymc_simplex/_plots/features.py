@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib.axis import Axis
 
 from pymc_simplex._plots import style
-from pymc_simplex._summaries.columns import Column
+from pymc_simplex._summaries.columns import DataColumn
 from pymc_simplex._tables.columns import find_label
 
 
@@ -30,7 +30,7 @@ def feature_label(label: Any) -> str:
     return f"Feature {label}" if isinstance(label, Integral) else str(label)
 
 
-def label_categories(axis: Axis, column: Column) -> None:
+def label_categories(axis: Axis, column: DataColumn) -> None:
     """Name the positions at which a column's categories are drawn, if it has any."""
     if column.categories is not None:
         names = list(map(str, column.categories))

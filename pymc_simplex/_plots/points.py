@@ -18,8 +18,8 @@ from pymc_simplex._plots import style
 from pymc_simplex._plots.density import draw_histogram
 from pymc_simplex._plots.features import feature_label, feature_positions, label_categories
 from pymc_simplex._plots.shares import RowShares, row_shares
-from pymc_simplex._summaries.columns import Column, read_columns
-from pymc_simplex._summaries.description import describe_columns
+from pymc_simplex._summaries.columns import DataColumn, read_columns
+from pymc_simplex._summaries.description import describe_clusters
 from pymc_simplex._summaries.fit import Fit, Level
 from pymc_simplex._summaries.intervals import check_prob
 from pymc_simplex._summaries.labelling import Labelling
@@ -203,7 +203,7 @@ def plot_pairs(
     return grid
 
 
-def _available_columns(fit: Fit, extra: Any, features: Any) -> list[Column]:
+def _available_columns(fit: Fit, extra: Any, features: Any) -> list[DataColumn]:
     """List the fitted columns, those of `extra`, and the model's predictors that are asked for."""
     columns = read_columns(fit, extra)
     labels = [column.label for column in columns]
@@ -216,7 +216,7 @@ def _available_columns(fit: Fit, extra: Any, features: Any) -> list[Column]:
     return columns + [x for x in read_columns(fit, predictors or None) if x.feature is None]
 
 
-def _scattered(fit: Fit, column: Column, seed: int) -> np.ndarray:
+def _scattered(fit: Fit, column: DataColumn, seed: int) -> np.ndarray:
     """Give the rows' places along an axis. Those of one category are spread, so as to be seen."""
     cells = column.for_rows(fit.rows)
     if column.categories is None:
@@ -264,15 +264,17 @@ def _draw_points(ax: Axes, points: list[np.ndarray], shares: RowShares, largest:
 class _Ellipsoids:
     """Each cluster's centre and covariance in the numeric columns, scaled to hold `prob`."""
 
-    def __init__(self, fit: Fit, labelling: Labelling, shown: list[Column], prob: float) -> None:
+    def __init__(
+        self, fit: Fit, labelling: Labelling, shown: list[DataColumn], prob: float
+    ) -> None:
         check_prob(prob)
         numeric = list(dict.fromkeys(column for column in shown if column.categories is None))
-        table = describe_columns(fit, labelling, numeric, prob)
+        table = describe_clusters(fit, labelling, numeric, prob)
         self._places = {column: j for j, column in enumerate(numeric)}
         self._centres = table["location"].sel(stat="mean").values
         self._covariances = -2 * np.log1p(-prob) * table["covariance"].values
 
-    def draw(self, ax: Axes, x: Column, y: Column) -> None:
+    def draw(self, ax: Axes, x: DataColumn, y: DataColumn) -> None:
         if x.categories is not None or y.categories is not None:
             return
         pair = [self._places[x], self._places[y]]

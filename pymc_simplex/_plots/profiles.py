@@ -13,8 +13,8 @@ from matplotlib.lines import Line2D
 from pymc_simplex._plots import style
 from pymc_simplex._plots.features import feature_label, feature_positions
 from pymc_simplex._summaries.bootstrap import effective_weights
-from pymc_simplex._summaries.columns import Column, read_columns
-from pymc_simplex._summaries.description import describe_columns
+from pymc_simplex._summaries.columns import DataColumn, read_columns
+from pymc_simplex._summaries.description import describe_clusters
 from pymc_simplex._summaries.fit import Level
 from pymc_simplex._summaries.importance import importances
 from pymc_simplex._summaries.intervals import check_prob
@@ -96,7 +96,7 @@ def plot_profiles(
     if not positions:
         raise ValueError("features must name at least one column")
     labelling = Labelling(fit, count)
-    table = describe_columns(fit, labelling, columns, prob)
+    table = describe_clusters(fit, labelling, columns, prob)
     shares = mean_shares(fit, labelling, fit.rows.survey_weight)
     by_column = _lines(table, columns, shares.sum(axis=0))
     if features is None:
@@ -119,12 +119,14 @@ def plot_profiles(
     return ax
 
 
-def _lines(table: xr.Dataset, columns: list[Column], frequencies: np.ndarray) -> list[list[_Line]]:
+def _lines(
+    table: xr.Dataset, columns: list[DataColumn], frequencies: np.ndarray
+) -> list[list[_Line]]:
     """List the lines of each column. `frequencies` say how much of each row is in a cluster."""
     locations = iter(table["location"].values.swapaxes(0, 1))
     probabilities = iter(table["probability"].values.swapaxes(0, 1) if "category" in table else ())
 
-    def of_column(column: Column) -> list[_Line]:
+    def of_column(column: DataColumn) -> list[_Line]:
         label, (cells, units) = feature_label(column.label), column.known()
         # An extreme cell with next to no chance of being in a cluster could still swamp the spread.
         weights = frequencies[units] * (frequencies[units] > 1e-6 * frequencies.max())

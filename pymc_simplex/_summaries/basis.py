@@ -4,14 +4,14 @@ import numpy as np
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
-from pymc_simplex._summaries.columns import Column
+from pymc_simplex._summaries.columns import DataColumn
 
 _KNOTS = np.linspace(-1.5, 1.5, 7)
 # Prior scales, in log odds: of the slope, of half its change at a knot, and of a category.
 _SLOPE_SD, _KNOT_SD, _CATEGORY_SD = 2.5, 0.35, 1.5
 
 
-def flexible_basis(column: Column, size: int) -> tuple[np.ndarray, np.ndarray]:
+def flexible_basis(column: DataColumn, size: int) -> tuple[np.ndarray, np.ndarray]:
     """Give `size` units' centred predictors, which are zero for a gap, and their prior scales.
 
     Categories and a few distinct numbers get indicators. Other numbers get a linear spline in

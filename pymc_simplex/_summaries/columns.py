@@ -19,7 +19,7 @@ _MOST_EXTRA_CATEGORIES = 100
 
 
 @dataclass(frozen=True, eq=False)
-class Column:
+class DataColumn:
     """One column, as numbers or as the positions of its `categories`, with NaN where it is missing.
 
     Attributes
@@ -57,19 +57,19 @@ class Column:
         return self.unit_sums(values, size) / np.maximum(counts, 1)[:, None]
 
 
-def fitted_columns(fit: Fit) -> list[Column]:
+def fitted_columns(fit: Fit) -> list[DataColumn]:
     """List the columns that the clusters were made from."""
     fitted = enumerate(fit.frame().items())
     return [_column(item, fit.rows.units, j) for j, item in fitted if not fit.ignores(j)]
 
 
-def read_columns(fit: Fit, extra: Any = None) -> list[Column]:
+def read_columns(fit: Fit, extra: Any = None) -> list[DataColumn]:
     """List the fitted columns, and after them those of `extra` that have other names."""
     columns = fitted_columns(fit)
     return columns if extra is None else columns + other_columns(fit, extra, "extra")[0]
 
 
-def other_columns(fit: Fit, data: Any, name: str) -> tuple[list[Column], list[Any]]:
+def other_columns(fit: Fit, data: Any, name: str) -> tuple[list[DataColumn], list[Any]]:
     """Read the argument `name`. Return its columns that were not fitted, and the others' labels."""
     cells, units = _about_fitted_rows(fit, data, name)
     fitted = [label for j, label in enumerate(fit.features) if not fit.ignores(j)]
@@ -130,13 +130,13 @@ def _aligned(
     return cells if len(cells) == len(index) else None
 
 
-def _column(item: tuple[Any, pd.Series], units: np.ndarray, feature: int | None) -> Column:
+def _column(item: tuple[Any, pd.Series], units: np.ndarray, feature: int | None) -> DataColumn:
     label, cells = item
     if feature is None and cells.dtype.kind in "OU" and cells.dtype != "category":
         cells = _tidied(cells.reset_index(drop=True))
     if cells.dtype.kind in "iufcmM":
         numbers = read_numbers(cells.to_frame()).values[:, 0]
-        return Column(label, numbers, None, units, feature)
+        return DataColumn(label, numbers, None, units, feature)
     coded = pd.Categorical(cells)
     if feature is None and len(coded.categories) > _MOST_EXTRA_CATEGORIES:
         raise ValueError(
@@ -144,7 +144,7 @@ def _column(item: tuple[Any, pd.Series], units: np.ndarray, feature: int | None)
             f"text; leave it out, or merge them into at most {_MOST_EXTRA_CATEGORIES}"
         )
     codes = np.where(coded.codes < 0, np.nan, coded.codes)
-    return Column(label, codes, coded.categories.tolist(), units, feature)
+    return DataColumn(label, codes, coded.categories.tolist(), units, feature)
 
 
 def _tidied(cells: pd.Series) -> pd.Series:

@@ -8,7 +8,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from pymc_simplex._summaries.bootstrap import Bootstrap, modelled_draws, random_draws
-from pymc_simplex._summaries.columns import Column, read_columns, read_survey_weight
+from pymc_simplex._summaries.columns import DataColumn, read_columns, read_survey_weight
 from pymc_simplex._summaries.fit import Fit, Level, as_index
 from pymc_simplex._summaries.intervals import STATS, check_prob, describe
 from pymc_simplex._summaries.labelling import Labelling
@@ -74,14 +74,14 @@ def cluster_table(
         name: (("cluster", "stat"), describe(draws[:, : labelling.count], prob))
         for name, draws in {"weight": share_draws(fit, labelling, weights), "size": sizes}.items()
     }
-    table = describe_columns(fit, labelling, columns, prob, weights).assign(totals)
+    table = describe_clusters(fit, labelling, columns, prob, weights).assign(totals)
     return table[[*totals, *table.drop_vars(totals).data_vars]]
 
 
-def describe_columns(
+def describe_clusters(
     fit: Fit,
     labelling: Labelling,
-    columns: list[Column],
+    columns: list[DataColumn],
     prob: float,
     survey_weight: np.ndarray | None = None,
 ) -> xr.Dataset:
@@ -141,7 +141,7 @@ def describe_columns(
     return table
 
 
-def category_coords(columns: list[Column]) -> dict[str, Any]:
+def category_coords(columns: list[DataColumn]) -> dict[str, Any]:
     """Label the categories of all the columns, as text so that netCDF can store them."""
     pairs = [(str(c.label), str(value)) for c in columns for value in c.categories or ()]
     return {

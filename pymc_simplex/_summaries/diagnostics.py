@@ -6,7 +6,7 @@ import xarray as xr
 from scipy import sparse
 from scipy.special import chdtrc, entr
 
-from pymc_simplex._summaries.columns import Column, fitted_columns
+from pymc_simplex._summaries.columns import DataColumn, fitted_columns
 from pymc_simplex._summaries.fit import Level
 from pymc_simplex._summaries.importance import quantile_bins
 from pymc_simplex._summaries.labelling import Labelling
@@ -94,7 +94,7 @@ def cluster_diagnostics(
     ).isel(pair=np.argsort(-statistic / freedom, kind="stable"))
 
 
-def _pearson(columns: list[Column], shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _pearson(columns: list[DataColumn], shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Give chi-squared and its degrees of freedom for each pair, in the rows that have both.
 
     The expected count of levels a and b is sum_k n_ka n_kb / n_k, by the (clusters, rows) `shares`.
@@ -115,7 +115,7 @@ def _pearson(columns: list[Column], shares: np.ndarray) -> tuple[np.ndarray, np.
     return of_column.T @ terms @ of_column, spare * spare.T
 
 
-def _indicators(column: Column, frequencies: np.ndarray) -> sparse.csr_array:
+def _indicators(column: DataColumn, frequencies: np.ndarray) -> sparse.csr_array:
     """Give each row's category or bin, as a (rows, levels) matrix."""
     (rows,) = np.nonzero(~np.isnan(column.cells) & (frequencies > 0))
     cells = column.cells[rows]

@@ -7,18 +7,17 @@ from pytensor.graph.traversal import toposort
 from pytensor.tensor import TensorVariable
 
 from pymc_simplex._mixture import Components, diagonal_parameters, gaussian_parameters
+from pymc_simplex._mixture.parameters import MeansAndSpreads
 from pymc_simplex._ops.observed import known_value
 
-type Moments = tuple[TensorVariable, TensorVariable]
 
-
-def shared_moments(components: Components) -> Moments | None:
+def shared_moments(components: Components) -> MeansAndSpreads | None:
     """Return the moments if the components are Gaussian and the same for every row."""
     moments = _moments(components)
     return moments and _without_row_axes(*moments)
 
 
-def own_moments(components: Components, model: pm.Model, rows: int) -> Moments | None:
+def own_moments(components: Components, model: pm.Model, rows: int) -> MeansAndSpreads | None:
     """Do as `shared_moments`, but leave out known errors that each row adds to the covariance.
 
     With a covariance of S_k + E_i for component k and row i, the component's own is S_k.
@@ -55,7 +54,7 @@ def _moments(components: Components) -> tuple[TensorVariable, TensorVariable, in
 
 def _without_row_axes(
     means: TensorVariable, covariances: TensorVariable, own_ndim: int
-) -> Moments | None:
+) -> MeansAndSpreads | None:
     axes = [tuple(range(1, means.ndim - 1)), tuple(range(1, covariances.ndim - own_ndim))]
     pairs = list(zip((means, covariances), axes, strict=True))
     if not all(x.type.broadcastable[axis] for x, row_axes in pairs for axis in row_axes):

@@ -8,7 +8,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from scipy.special import entr
 
-from pymc_simplex._summaries.columns import Column, read_columns, read_survey_weight
+from pymc_simplex._summaries.columns import DataColumn, read_columns, read_survey_weight
 from pymc_simplex._summaries.fit import Level, as_index
 from pymc_simplex._summaries.labelling import Labelling
 from pymc_simplex._summaries.profiles import mean_shares
@@ -70,12 +70,12 @@ def column_importance(
     return result.isel(column=np.argsort(-scores, kind="stable"))
 
 
-def importances(columns: list[Column], shares: np.ndarray) -> np.ndarray:
+def importances(columns: list[DataColumn], shares: np.ndarray) -> np.ndarray:
     """Score each column, from the `mean_shares` of the rows."""
     return np.array([_importance(column, shares) for column in columns])
 
 
-def _importance(column: Column, shares: np.ndarray) -> float:
+def _importance(column: DataColumn, shares: np.ndarray) -> float:
     cells, units = column.known()
     weights = shares[:, units]
     copies = weights.sum(axis=0)

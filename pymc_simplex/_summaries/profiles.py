@@ -11,7 +11,7 @@ import numpy as np
 
 from pymc_simplex._summaries.basis import flexible_basis
 from pymc_simplex._summaries.bootstrap import Bootstrap, Replicates, random_draws
-from pymc_simplex._summaries.columns import Column
+from pymc_simplex._summaries.columns import DataColumn
 from pymc_simplex._summaries.fit import Fit
 from pymc_simplex._summaries.intervals import describe
 from pymc_simplex._summaries.labelling import Labelling
@@ -52,7 +52,7 @@ def describe_parameters(
 
 def row_profiles(
     fit: Fit,
-    columns: list[Column],
+    columns: list[DataColumn],
     draws: np.ndarray,
     components: np.ndarray,
     count: int,
@@ -66,7 +66,7 @@ def row_profiles(
     return _profiles(columns, sums, bootstrap.rng)
 
 
-def outcome_profiles(bootstrap: Bootstrap, columns: list[Column]) -> Profiles:
+def outcome_profiles(bootstrap: Bootstrap, columns: list[DataColumn]) -> Profiles:
     """Describe the clusters in columns that were not fitted."""
     size = bootstrap.size
     models = [(_outcome_logit(bootstrap, column), _terms(column, size)) for column in columns]
@@ -89,7 +89,7 @@ def mean_shares(fit: Fit, labelling: Labelling, survey_weight: np.ndarray | None
     return average.probabilities[0] * average.masses
 
 
-def row_covariances(rows: DataRows, columns: list[Column], shares: np.ndarray) -> np.ndarray:
+def row_covariances(rows: DataRows, columns: list[DataColumn], shares: np.ndarray) -> np.ndarray:
     """Give each cluster's covariance matrix. Each pair of columns uses the rows that have both."""
     cells = np.reshape([column.for_rows(rows) for column in columns], (-1, len(rows.table))).T
     known = (~np.isnan(cells)).astype(float)
@@ -104,7 +104,7 @@ def row_covariances(rows: DataRows, columns: list[Column], shares: np.ndarray) -
         return np.array([covariance(weights) for weights in shares[:, rows.units]])
 
 
-def _centre(column: Column) -> float:
+def _centre(column: DataColumn) -> float:
     cells, _ = column.known()
     return float(np.median(cells)) if len(cells) else 0.0
 
@@ -114,7 +114,7 @@ def _clipped(offsets: np.ndarray) -> np.ndarray:
     return offsets.clip(-_LARGEST_SQUARED, _LARGEST_SQUARED)
 
 
-def _terms(column: Column, size: int) -> np.ndarray:
+def _terms(column: DataColumn, size: int) -> np.ndarray:
     """Give each unit's cells in each category, or their number, sum and sum of squares."""
     cells, _ = column.known()
     if column.categories is not None:
@@ -122,7 +122,9 @@ def _terms(column: Column, size: int) -> np.ndarray:
     return column.unit_sums(_clipped(cells - _centre(column))[:, None] ** np.arange(3), size)
 
 
-def _profiles(columns: list[Column], sums: np.ndarray, rng: np.random.Generator | None) -> Profiles:
+def _profiles(
+    columns: list[DataColumn], sums: np.ndarray, rng: np.random.Generator | None
+) -> Profiles:
     """Turn sums of the columns' `_terms` into draws, or without `rng` into their expectations."""
     means, spreads, probabilities = ([sums[..., :0]] for _ in range(3))
     widths = [3 if column.categories is None else len(column.categories) for column in columns]
@@ -140,13 +142,13 @@ def _profiles(columns: list[Column], sums: np.ndarray, rng: np.random.Generator 
     return Profiles(*(np.concatenate(x, axis=-1) for x in (means, spreads, probabilities)))
 
 
-def _outcome_logit(bootstrap: Bootstrap, column: Column) -> ClusterLogit:
+def _outcome_logit(bootstrap: Bootstrap, column: DataColumn) -> ClusterLogit:
     """Regress the clusters on an outcome, flexibly enough to assume nothing of its distribution."""
     is_known = np.bincount(column.known()[1], minlength=bootstrap.size) > 0
     return ClusterLogit(bootstrap, *flexible_basis(column, bootstrap.size), is_known)
 
 
-def _centred(draws: Profiles, estimate: Profiles, columns: list[Column]) -> Profiles:
+def _centred(draws: Profiles, estimate: Profiles, columns: list[DataColumn]) -> Profiles:
     """Move the draws so that their mean is the estimate, and keep them to possible values."""
     cells = [column.cells for column in columns if column.categories is None]
     low, high = ([extreme.reduce(x) for x in cells] for extreme in (np.fmin, np.fmax))

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from pymc_simplex._summaries.bootstrap import Bootstrap, modelled_draws
 from pymc_simplex._summaries.columns import (
-    Column,
+    DataColumn,
     one_for_each_unit,
     other_columns,
     read_survey_weight,
@@ -129,11 +129,13 @@ def _place_of(reference: Any, names: pd.Index) -> int:
     return names.tolist().index(reference)
 
 
-def _unit_cells(column: Column, size: int) -> np.ndarray:
+def _unit_cells(column: DataColumn, size: int) -> np.ndarray:
     return one_for_each_unit(*column.known(), size, f"the covariate {column.label!r}")
 
 
-def _design(columns: list[Column], cells: np.ndarray) -> tuple[list[Any], np.ndarray, np.ndarray]:
+def _design(
+    columns: list[DataColumn], cells: np.ndarray
+) -> tuple[list[Any], np.ndarray, np.ndarray]:
     """Give the label, the values and the scale of each number, and of each category but one."""
     terms = []
     for column, values in zip(columns, cells.T, strict=True):

@@ -14,7 +14,7 @@ from functools import partial
 import numpy as np
 
 from pymc_simplex._summaries.basis import flexible_basis
-from pymc_simplex._summaries.columns import Column
+from pymc_simplex._summaries.columns import DataColumn
 from pymc_simplex._summaries.modes import ModeFinder
 
 
@@ -23,7 +23,7 @@ class Selection:
 
     def __init__(
         self,
-        columns: list[Column],
+        columns: list[DataColumn],
         weights: np.ndarray,
         probabilities: np.ndarray,
         masses: np.ndarray,

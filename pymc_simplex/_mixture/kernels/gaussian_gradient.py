@@ -19,7 +19,7 @@ from pymc_simplex._compile.linalg import Array
 
 
 @nonallocating
-def add_moments(
+def add_deviations(
     weights: Array, line: int, points: Array, centre: Array, count: int, sums: Array
 ) -> None:
     """Add `sum(weights[line] * (point - centre))` to `sums`, for the features that `centre` has.

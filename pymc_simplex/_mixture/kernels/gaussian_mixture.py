@@ -26,7 +26,7 @@ from pymc_simplex._mixture.kernels.gaussian import (
     whiten_points,
 )
 from pymc_simplex._mixture.kernels.gaussian_gradient import (
-    add_moments,
+    add_deviations,
     add_row_gradients,
     fill_cov_gradient,
     fill_multiplier,
@@ -219,7 +219,7 @@ def gaussian_mixture(
                 d_w[0, k] += mass / w[0, k]
             else:
                 fill_weight_gradients(w, k, start, count, shares, line, d_w)
-            add_moments(shares, line, points, centres[line], count, weighted_sums[line])
+            add_deviations(shares, line, points, centres[line], count, weighted_sums[line])
             if not wants_scatter or (is_white and line < len(on) - 1):
                 continue
             if is_white:  # All the components share one scatter matrix, about the first centre.
@@ -228,7 +228,7 @@ def gaussian_mixture(
                 weigh_deviations(shares, line, points, centres[line], count, weighted)
             for i in range(n_features):
                 centre = centres[0 if is_white else line][: i + 1]
-                add_moments(weighted, i, points, centre, count, d_cov[c, i])
+                add_deviations(weighted, i, points, centre, count, d_cov[c, i])
             if len(d_x):
                 add_row_gradients(multipliers[c], weighted, start, count, d_x)
 

@@ -14,8 +14,8 @@ from pymc_simplex._perturbed.noise.description import (
     IndependentNoise,
     as_distribution,
     as_independent,
-    describe,
     describe_independent,
+    describe_noise,
 )
 from pymc_simplex._perturbed.probit import correlated
 from pymc_simplex._perturbed.probit.correlated import check_covariance
@@ -140,7 +140,7 @@ def _normalize(task: int, x: TensorLike, noise: str | TensorVariable, axis: int)
     distribution, x = as_distribution(noise), as_floats(x)
     if x.ndim == 0:
         raise ValueError("x must have an axis to normalize, got a scalar")
-    described = describe(distribution)
+    described = describe_noise(distribution)
     if isinstance(described, CorrelatedNoise):
         _check_rank(distribution, x)
         scores = pt.moveaxis(x, normalize_axis_index(axis, x.ndim), -1)

@@ -9,8 +9,12 @@ from pymc.logprob.abstract import _logcdf, _logprob
 from pytensor.tensor import TensorLike, TensorVariable
 
 from pymc_simplex._perturbed.argmax import independent
-from pymc_simplex._perturbed.choices.observed import read_choices
-from pymc_simplex._perturbed.noise.description import CorrelatedNoise, as_distribution, describe
+from pymc_simplex._perturbed.choices.observed import read_chosen
+from pymc_simplex._perturbed.noise.description import (
+    CorrelatedNoise,
+    as_distribution,
+    describe_noise,
+)
 from pymc_simplex._perturbed.probit import correlated
 from pymc_simplex._perturbed.random_variable import NoisyScoresRV, as_logits, check_noise_length
 
@@ -81,7 +85,7 @@ class PerturbedCategorical(Discrete):
     ) -> TensorVariable:
         if observed is not None:
             logits = as_logits(logits)
-            observed = read_choices(name, observed, logits, cls.dist(logits))
+            observed = read_chosen(name, observed, logits, cls.dist(logits))
         return super().__new__(cls, name, logits, *args, observed=observed, **kwargs)
 
     @classmethod
@@ -89,7 +93,7 @@ class PerturbedCategorical(Discrete):
         cls, logits: TensorLike, noise: str | TensorVariable = "normal", **kwargs: Any
     ) -> TensorVariable:
         logits, draws = as_logits(logits), as_distribution(noise)
-        if isinstance(described := describe(draws), CorrelatedNoise):
+        if isinstance(described := describe_noise(draws), CorrelatedNoise):
             correlated.check_covariance(logits, described)
         else:
             check_noise_length(logits, draws, "the noise")

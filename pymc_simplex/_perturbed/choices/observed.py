@@ -18,7 +18,7 @@ from pymc_simplex._perturbed.observations import (
 )
 
 
-def read_choices(name: str, observed: Any, logits: TensorVariable, unsized: TensorVariable) -> Any:
+def read_chosen(name: str, observed: Any, logits: TensorVariable, unsized: TensorVariable) -> Any:
     """Return choices as PyMC should get them. `unsized` has only its parameters' shape."""
     observed, choices = read_values(observed, NUMBER_THEM)
     subject, options = f"the choices observed for {name!r}", known_length(logits.shape[-1])

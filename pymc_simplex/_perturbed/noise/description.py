@@ -144,7 +144,7 @@ def as_distribution(noise: str | TensorVariable) -> TensorVariable:
     return noise
 
 
-def describe(distribution: TensorVariable) -> Noise:
+def describe_noise(distribution: TensorVariable) -> Noise:
     """Describe the result of `as_distribution`, as a graph of its parameters."""
     if is_correlated(distribution):
         return CorrelatedNoise(*_parameters(distribution))

@@ -9,7 +9,7 @@ from pymc_simplex._sampler.jump_moves.target import Target
 _STEP = 0.01
 
 
-def measure_curvature(target: Target, x: np.ndarray) -> np.ndarray:
+def curvature_in_weights(target: Target, x: np.ndarray) -> np.ndarray:
     """Return the A for which the log likelihood near `x` is a constant less w' A w / 2.
 
     Differences are taken towards the vertices, along d_i = e_i - x, which stays on the simplex. Any

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from pymc.blocking import PointType
 
-from pymc_simplex._sampler.jump_moves.curvature import measure_curvature
+from pymc_simplex._sampler.jump_moves.curvature import curvature_in_weights
 from pymc_simplex._sampler.jump_moves.kernels.moves import MOVES, jump
 from pymc_simplex._sampler.jump_moves.kernels.refit import refit
 from pymc_simplex._sampler.jump_moves.proposals import ProposalLearner
@@ -66,7 +66,7 @@ class Jumps:
         if self._draw >= self._tune or self._moves == 0:
             return
         if self._refits and self._draw in (self.exploring_draws // 3, self.exploring_draws):
-            self._curvature = measure_curvature(self._target, x)
+            self._curvature = curvature_in_weights(self._target, x)
         if self._positions.size:
             self._learner.learn(x, self._rng)
             phase = self._draw % _CUT_EVERY if self._draw < self.exploring_draws else _CUT_EVERY

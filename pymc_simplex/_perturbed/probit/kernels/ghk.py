@@ -39,7 +39,7 @@ _BLOCKS = 16
 _SMOOTH_PART, _SHARP = 0.2, 0.22
 
 
-class Sampler(NamedTuple):
+class Simulator(NamedTuple):
     """Scratch for one row. Slopes are in the parameters of `ghk_proposal.py`."""
 
     parameters: np.ndarray
@@ -62,9 +62,9 @@ class Sampler(NamedTuple):
 
 
 @subroutine
-def new_sampler(size: int) -> Sampler:
+def new_simulator(size: int) -> Simulator:
     count = start_of(size)
-    return Sampler(
+    return Simulator(
         np.empty(count),
         np.empty(count),
         np.empty(count),
@@ -89,9 +89,9 @@ def fade(x: float, end: float) -> tuple[float, float]:
 
 
 @inline
-def _add_batch(sampler: Sampler, size: int) -> None:
+def _add_batch(simulator: Simulator, size: int) -> None:
     """Draw a point in each lane, and add the slopes of its weight to `lane_sums`."""
-    parameters, sums, innovations = sampler.parameters, sampler.lane_sums, sampler.innovations
+    parameters, sums, innovations = simulator.parameters, simulator.lane_sums, simulator.innovations
     factor, exponent = repeat(1.0), repeat(parameters[LOG_FACTOR])
     for i in range(size):
         own, mean = start_of(i), repeat(0.0)
@@ -107,22 +107,22 @@ def _add_batch(sampler: Sampler, size: int) -> None:
         exponent += cdf_exponent + 0.5 * (shift * shift + mean * (push - linear))
         draw = draw_slope = repeat(0.0)
         if i < size - 1:
-            draw, draw_slope = quantile_below(load(sampler.uniforms, (i, 0)), cdf, cdf_exponent)
+            draw, draw_slope = quantile_below(load(simulator.uniforms, (i, 0)), cdf, cdf_exponent)
         store(innovations, (i, 0), scale * (shift - draw))
-        store(sampler.means, (i, 0), mean)
-        store(sampler.hazards, (i, 0), hazard)
-        store(sampler.draw_slopes, (i, 0), draw_slope)
-        store(sampler.of_innovations, (i, 0), repeat(0.0))
+        store(simulator.means, (i, 0), mean)
+        store(simulator.hazards, (i, 0), hazard)
+        store(simulator.draw_slopes, (i, 0), draw_slope)
+        store(simulator.of_innovations, (i, 0), repeat(0.0))
 
     weight = factor * exp(exponent)
     add(sums, (LOG_FACTOR, 0), weight)
     for i in range(size - 1, -1, -1):
-        own, mean = start_of(i), load(sampler.means, (i, 0))
+        own, mean = start_of(i), load(simulator.means, (i, 0))
         scale, precision = parameters[own + SCALE], parameters[own + PRECISION]
         push = precision * mean - parameters[own + LINEAR]
-        of_innovation = load(sampler.of_innovations, (i, 0))
-        of_z = weight - scale * of_innovation * load(sampler.draw_slopes, (i, 0))
-        of_z *= load(sampler.hazards, (i, 0))
+        of_innovation = load(simulator.of_innovations, (i, 0))
+        of_z = weight - scale * of_innovation * load(simulator.draw_slopes, (i, 0))
+        of_z *= load(simulator.hazards, (i, 0))
         of_push = scale * (scale * (weight * push + of_innovation) + of_z)
         of_bound = of_z * (1 / scale)
         of_log_scale = of_innovation * load(innovations, (i, 0)) + of_push * push
@@ -134,25 +134,25 @@ def _add_batch(sampler: Sampler, size: int) -> None:
         of_mean = of_push * precision + of_bound + weight * push
         for j in range(i):
             add(sums, (own + LOADINGS + j, 0), of_mean * load(innovations, (j, 0)))
-            add(sampler.of_innovations, (j, 0), of_mean * parameters[own + LOADINGS + j])
+            add(simulator.of_innovations, (j, 0), of_mean * parameters[own + LOADINGS + j])
 
 
 @nonallocating
-def _fill_blocks(sampler: Sampler, size: int, batches_each: int) -> None:
+def _fill_blocks(simulator: Simulator, size: int, batches_each: int) -> None:
     """Bring each block to this many batches, from half as many. One batch starts afresh."""
-    block_sums, count = sampler.block_sums, start_of(size)
+    block_sums, count = simulator.block_sums, start_of(size)
     for block in range(_BLOCKS):
         if batches_each > 1 and 2 * block < _BLOCKS:
             for at in range(count):
                 block_sums[block, at] = block_sums[2 * block, at] + block_sums[2 * block + 1, at]
             continue
         for at in range(count):
-            store(sampler.lane_sums, (at, 0), repeat(0.0))
+            store(simulator.lane_sums, (at, 0), repeat(0.0))
         for batch in range(block * batches_each, (block + 1) * batches_each):
-            read_batch(batch, size - 1, sampler.words, sampler.uniforms)
-            _add_batch(sampler, size)
+            read_batch(batch, size - 1, simulator.words, simulator.uniforms)
+            _add_batch(simulator, size)
         for at in range(count):
-            block_sums[block, at] = total(load(sampler.lane_sums, (at, 0)))
+            block_sums[block, at] = total(load(simulator.lane_sums, (at, 0)))
 
 
 @inline
@@ -169,19 +169,19 @@ def _counted_part(parameters: np.ndarray, size: int) -> tuple[float, float]:
 
 
 @nonallocating
-def sample(sampler: Sampler, size: int, first_share: float, aim: float) -> tuple[float, float]:
+def sample(simulator: Simulator, size: int, first_share: float, aim: float) -> tuple[float, float]:
     """Return the result and its slope in `first_share`, and write its other slopes.
 
     The result is `first_share` times the remainder, with a standard error of about `aim` or less.
     """
-    sums, share_slopes, count = sampler.block_sums, sampler.share_slopes, start_of(size)
+    sums, share_slopes, count = simulator.block_sums, simulator.share_slopes, start_of(size)
     for at in range(count):
-        sampler.slopes[at] = sampler.estimate_slopes[at] = share_slopes[at] = 0.0
+        simulator.slopes[at] = simulator.estimate_slopes[at] = share_slopes[at] = 0.0
     result = of_first_share = last_estimate = 0.0
     share, share_per_first, batches_each = first_share, 1.0, 1
-    counted, rate = _counted_part(sampler.parameters, size)
+    counted, rate = _counted_part(simulator.parameters, size)
     while share > 0 and batches_each * _BLOCKS <= MOST_BATCHES:
-        _fill_blocks(sampler, size, batches_each)
+        _fill_blocks(simulator, size, batches_each)
         mass, squares = 1e-150, 0.0
         for block in range(_BLOCKS):
             mass += sums[block, LOG_FACTOR]
@@ -202,13 +202,13 @@ def sample(sampler: Sampler, size: int, first_share: float, aim: float) -> tuple
                 moment += sums[block, at] * sums[block, LOG_FACTOR]
             estimate_slope /= mass
             squares_slope = 2 * (moment / mass**2 - (squares + 1 / _BLOCKS) * estimate_slope)
-            sampler.slopes[at] += share * (estimate_slope - sampler.estimate_slopes[at])
-            sampler.slopes[at] += share_slopes[at] * change
-            sampler.estimate_slopes[at] = estimate_slope
+            simulator.slopes[at] += share * (estimate_slope - simulator.estimate_slopes[at])
+            simulator.slopes[at] += share_slopes[at] * change
+            simulator.estimate_slopes[at] = estimate_slope
             share_slopes[at] = next_per_share * share_slopes[at] + next_per_square * squares_slope
         for i in range(size):
             at = start_of(i) + SCALE
-            share_slopes[at] -= next_per_square * squares * rate / sampler.parameters[at] ** 5
+            share_slopes[at] -= next_per_square * squares * rate / simulator.parameters[at] ** 5
         result, of_first_share = result + share * change, of_first_share + share_per_first * change
         share, share_per_first = share * kept, share_per_first * next_per_share
         last_estimate, batches_each = estimate, 2 * batches_each

@@ -1,6 +1,6 @@
 """The remainder of `site_errors.py`: by a series where that is enough, and else by sampling.
 
-The sampler's share of the result rises smoothly with the series' estimated error.
+The simulator's share of the result rises smoothly with the series' estimated error.
 """
 
 from typing import NamedTuple
@@ -10,7 +10,7 @@ import numpy as np
 from pymc_simplex._compile.jit import inline, nonallocating, subroutine
 from pymc_simplex._compile.lanes import WIDTH, Lanes, any_of, load, store
 from pymc_simplex._perturbed.kernels.scratch import new_lanes
-from pymc_simplex._perturbed.probit.kernels.ghk import Sampler, fade, new_sampler, sample
+from pymc_simplex._perturbed.probit.kernels.ghk import Simulator, fade, new_simulator, sample
 from pymc_simplex._perturbed.probit.kernels.ghk_proposal import (
     Proposal,
     new_proposal,
@@ -22,8 +22,8 @@ from pymc_simplex._perturbed.probit.kernels.remainder_series import sum_series
 from pymc_simplex._perturbed.probit.kernels.series_error import squared_error
 from pymc_simplex._perturbed.probit.kernels.site_errors import SiteErrors, Slopes, new_slopes
 
-# In tolerances: the standard error at which the sampler aims, and the estimated errors of the
-# series at which the sampler starts to have a share and at which it has all.
+# In tolerances: the standard error at which the simulator aims, and the estimated errors of the
+# series at which the simulator starts to have a share and at which it has all.
 _AIM, _ONSET, _TAKEOVER = 0.2, 0.95, 1.5
 
 
@@ -33,13 +33,13 @@ class Remainder(NamedTuple):
     slopes: Slopes
     error_slopes: Slopes
     proposal: Proposal
-    sampler: Sampler
+    simulator: Simulator
     matrices: np.ndarray
-    #: The series' squared error, the sampler's share, and the share's slope in that error.
+    #: The series' squared error, the simulator's share, and the share's slope in that error.
     squared_error: np.ndarray
     share: np.ndarray
     share_slope: np.ndarray
-    #: The sampler's result, and its slope in the share.
+    #: The simulator's result, and its slope in the share.
     sampled: np.ndarray
     sampled_slope: np.ndarray
 
@@ -50,7 +50,7 @@ def new_remainder(size: int) -> Remainder:
         new_slopes(size),
         new_slopes(size),
         new_proposal(size),
-        new_sampler(size),
+        new_simulator(size),
         new_lanes(5 * size * size).reshape(5, size, size, WIDTH),
         np.empty(WIDTH),
         np.empty(WIDTH),
@@ -69,19 +69,19 @@ def _tolerance(size: int) -> float:
 
 @inline
 def _sample_rows(errors: SiteErrors, size: int, work: Remainder) -> None:
-    """Sample in the lanes where the sampler has a share."""
-    proposal, sampler = work.proposal, work.sampler
+    """Sample in the lanes where the simulator has a share."""
+    proposal, simulator = work.proposal, work.simulator
     propose(errors, size, proposal, work.matrices)
     for lane in range(WIDTH):
         work.sampled[lane] = work.sampled_slope[lane] = 0.0
         if work.share[lane] > 0:
             for at in range(start_of(size)):
-                sampler.parameters[at] = proposal.parameters[at, lane]
+                simulator.parameters[at] = proposal.parameters[at, lane]
             work.sampled[lane], work.sampled_slope[lane] = sample(
-                sampler, size, work.share[lane], _AIM * _tolerance(size)
+                simulator, size, work.share[lane], _AIM * _tolerance(size)
             )
             for at in range(start_of(size)):
-                proposal.parameter_slopes[at, lane] = sampler.slopes[at]
+                proposal.parameter_slopes[at, lane] = simulator.slopes[at]
 
 
 @nonallocating
