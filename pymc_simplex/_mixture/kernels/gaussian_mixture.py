@@ -3,16 +3,19 @@
 import math
 
 import numpy as np
+from numpy.polynomial import Chebyshev, Polynomial
 
 from pymc_simplex._compile.blocks import BLOCK, new_block, read_column
-from pymc_simplex._compile.elementary import exp, log
-from pymc_simplex._compile.jit import kernel, nonallocating, subroutine
+from pymc_simplex._compile.elementary import log
+from pymc_simplex._compile.jit import inline, kernel, nonallocating, subroutine
 from pymc_simplex._compile.lanes import (
     WIDTH,
-    lane_numbers,
+    Lanes,
     load,
     maximum,
+    polynomial,
     repeat,
+    shift_bits,
     store,
     total,
     where,
@@ -45,8 +48,14 @@ ROWS, TOTAL, D_X, D_W, D_MEAN, D_COV = range(6)
 # With a shared covariance, the rows are whitened once, relative to the first mean. That would lose
 # digits if another mean lay more than this many standard deviations away, so it is not done then.
 _MOST_WHITENED_DISTANCE = 1e3
+_LOWEST = np.finfo(np.float64).min
 # The lines of the block `by_row`. The scale is zero past the last row.
 _SCALE, _LOG_DENSITY, _SUM, _SCALE_OVER_SUM = range(4)
+# Adding this rounds a number, and leaves in its low bits the exponent of that power of two.
+_ROUNDER = 2.0**52 + 1023
+# 2^r between -1/2 and 1/2, to 1e-15, and exactly one at zero.
+_SLOPE = Chebyshev.interpolate(lambda r: np.expm1(r * math.log(2)) / r, 9, (-0.5, 0.5))
+_POWER_SERIES = (*_SLOPE.convert(kind=Polynomial).coef[::-1], 1.0)
 
 type Results = tuple[Array, Array, Array, Array, Array, Array]
 
@@ -94,22 +103,30 @@ def _fill_centres(mean: Array, on: np.ndarray, whiteners: Array, centres: Array)
     return False
 
 
+@inline
+def _exp_of_negative(x: Lanes) -> Lanes:
+    """Do as `exp`, without its steps for overflow and for digits that a rounded x lacks anyway."""
+    twos = maximum(-1023.0, x * (1 / math.log(2)))
+    rounded = twos + _ROUNDER
+    return polynomial(_POWER_SERIES, twos - (rounded - _ROUNDER)) * shift_bits(rounded, 52)
+
+
 @nonallocating
 def _exponentiate(terms: Array, lines: int, count: int, by_row: Array) -> None:
     """Turn log terms into terms over each row's largest, and note that peak and their sum.
 
-    The sum is NaN if the row is impossible, or has a NaN term.
+    The sum is zero if the row is impossible, and NaN if it has a NaN term.
     """
     for at in range(0, count, WIDTH):
-        peak = repeat(-np.inf)
+        peak = repeat(_LOWEST)
         for line in range(lines):
             peak = maximum(load(terms, (line, at)), peak)
         store(by_row, (_LOG_DENSITY, at), peak)
         store(by_row, (_SUM, at), repeat(0.0))
     for line in range(lines):
         for at in range(0, count, WIDTH):
-            term = exp(load(terms, (line, at)) - load(by_row, (_LOG_DENSITY, at)))
-            store(terms, (line, at), maximum(term, 0.0))
+            term = _exp_of_negative(load(terms, (line, at)) - load(by_row, (_LOG_DENSITY, at)))
+            store(terms, (line, at), term)
             store(by_row, (_SUM, at), load(by_row, (_SUM, at)) + term)
 
 
@@ -119,21 +136,24 @@ def _scaled_total(by_row: Array, scale: Array, start: int, count: int, wants_row
 
     If only that total is wanted, one logarithm serves the product of many rows' sums.
     """
+    for at in range(0, count, WIDTH):
+        store(by_row, (_SCALE, at), repeat(scale[0]))
     if len(scale) > 1:
         for row in range(count):
             by_row[_SCALE, row] = scale[np.uintp(start + row)]
+    # Padding that counts for nothing spares a mask in the loop, which is slow under AVX2.
+    for row in range(count, count + -count % WIDTH):
+        by_row[_SCALE, row], by_row[_SUM, row] = 0.0, 1.0
     running, product = repeat(0.0), repeat(1.0)
     for at in range(0, count, WIDTH):
-        given = load(by_row, (_SCALE, at)) if len(scale) > 1 else repeat(scale[0])
-        factor, mass = where(lane_numbers() < count - at, given, 0.0), load(by_row, (_SUM, at))
-        store(by_row, (_SCALE, at), factor)
+        factor, mass = load(by_row, (_SCALE, at)), load(by_row, (_SUM, at))
         store(by_row, (_SCALE_OVER_SUM, at), where(mass >= 1.0, factor / mass, 0.0))
         log_density = where(mass >= 1.0, load(by_row, (_LOG_DENSITY, at)), -np.inf)
         if wants_rows or len(scale) > 1:
             log_density += log(maximum(load(by_row, (_SUM, at)), 1.0))
             store(by_row, (_LOG_DENSITY, at), log_density)
         else:
-            product *= where(lane_numbers() < count - at, maximum(mass, 1.0), 1.0)
+            product *= maximum(mass, 1.0)
         running += where(factor != 0.0, factor * log_density, 0.0)
     return total(running + scale[0] * log(product))
 
