@@ -27,12 +27,12 @@ PLAIN = pytensor.Mode(linker="py", optimizer=None)
 def exact_entmax(x, alpha):
     """Bisect on the threshold, in enough digits to resolve a probability of 1e-3 at any alpha."""
     with mpmath.workdps(45 + 3 * int(alpha)):
-        x, bend = [mpmath.mpf(score) - max(x) for score in x], mpmath.mpf(alpha) - 1
+        x, degree = [mpmath.mpf(score) - max(x) for score in x], mpmath.mpf(alpha) - 1
 
         def at(threshold):
-            if bend == 0:
+            if degree == 0:
                 return [mpmath.exp(score - threshold) for score in x]
-            return [max(1 + bend * (score - threshold), 0) ** (1 / bend) for score in x]
+            return [max(1 + degree * (score - threshold), 0) ** (1 / degree) for score in x]
 
         low, high = mpmath.mpf(0), mpmath.mpf(10)
         for _ in range(mpmath.mp.prec):
@@ -165,11 +165,11 @@ def test_value_and_gradients_match_high_precision(run, exact_cases, padding):
 @pytest.mark.parametrize("alpha", [3, 10, 30])
 def test_tiny_probability_at_large_alpha(run, alpha):
     """At 1e-9 the threshold is within rounding of the score, and the slope dwarfs the other."""
-    bend, least = alpha - 1, 1e-9
-    gap = ((1 - least) ** bend - least**bend) / bend
+    degree, least = alpha - 1, 1e-9
+    gap = ((1 - least) ** degree - least**degree) / degree
     p, in_x, _ = run([gap, 0], alpha, [0.3, 1.3])
     assert_allclose(p, [[1 - least, least]], atol=1e-15, rtol=0)
-    slope = 1 / ((1 - least) ** (bend - 1) + least ** (bend - 1))
+    slope = 1 / ((1 - least) ** (degree - 1) + least ** (degree - 1))
     assert_allclose(in_x, [[-slope, slope]], rtol=1e-12)
 
 
@@ -220,7 +220,7 @@ def test_adversarial_rows(kernels, row):
 
 
 def assert_is_entmax(p, x, alpha):
-    """Check the conditions for a maximum: `x - p ** bend / bend` is level on the support."""
+    """Check the conditions for a maximum: `x - p ** degree / degree` is level on the support."""
     assert (p >= 0).all()
     assert p.sum() == pytest.approx(1, abs=1e-12)
     level = x - x.max() - p ** (alpha - 1) / (alpha - 1)
