@@ -40,6 +40,9 @@ _KEPT_NUMBERS = 4e6  # for the covariances of each chain
 _DRAWN_ROWS = 2e6  # rows times draws in each chain
 _WARM_UP_SWEEPS, _MANY_ROWS = 60, 2000
 _CATEGORICAL_SWEEPS = 4  # times as many, since latent classes mix slowly and their sweeps are cheap
+# Latent classes that are asked for get a prior worth this many rows each, and at most this share of
+# the table in all. Otherwise a weak one empties (Rousseau and Mengersen 2011).
+_PRIOR_ROWS, _PRIOR_SHARE = 10, 0.05
 _LEAST_REPEATABILITY = 0.8
 
 
@@ -205,10 +208,12 @@ class BayesianClustering(ClusterMixin, SampledMixture):
         warm_up = max(
             min(n_draws, _MOST_DRAWS), _WARM_UP_SWEEPS // schedule.sweeps * (n_rows < _MANY_ROWS)
         )
+        concentration = 1.0
         if self._limits:  # Each cluster needs a component, and a latent class needs no more.
             log_count_prior[: self._limits[0] - 1] = -np.inf
             if not size:
                 log_count_prior[self._limits[1] :] = -np.inf
+                concentration += min(_PRIOR_ROWS, _PRIOR_SHARE * n_rows / self._limits[1])
             if log_count_prior.max() == -np.inf:
                 raise ValueError("count_prior rules out the components that n_clusters needs")
             log_count_prior -= logsumexp(log_count_prior)
@@ -223,6 +228,7 @@ class BayesianClustering(ClusterMixin, SampledMixture):
             restarts=False,  # Chains must stay independent, for their agreement to mean anything.
             dims=_DIMS,
             coords=coords,
+            concentration=concentration,
         )
 
     def _group(

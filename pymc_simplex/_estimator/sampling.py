@@ -34,9 +34,11 @@ class Plan:
     restarts: bool  # whether a chain that predicts clearly worse is moved to a better one
     dims: dict[str, tuple[str, ...]]  # of each variable that has any, after chain and draw
     coords: dict[str, Any]
+    concentration: float = 1.0  # of the weights' Dirichlet prior
 
     def new_chain(self, monitor: Monitor) -> Chain:
-        chain = Chain(self.prior, self.rows, len(self.log_count_prior), monitor.advance, False)
+        cap = len(self.log_count_prior)
+        chain = Chain(self.prior, self.rows, cap, monitor.advance, False, self.concentration)
         chain.set_count_prior(self.log_count_prior)
         return chain
 

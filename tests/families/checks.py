@@ -41,8 +41,8 @@ def _z(independent_errors):
     return independent_errors.mean() / stats.sem(independent_errors)
 
 
-def _new_chain(prior, data, sabotage):
-    chain = Chain(prior, data, CAP)
+def _new_chain(prior, data, sabotage, concentration=1):
+    chain = Chain(prior, data, CAP, concentration=concentration)
     chain.set_count_prior(np.log(COUNT_PRIOR))
     if sabotage:
         sabotage(chain)
@@ -68,15 +68,15 @@ def _partitions(rows):
             yield [*rest[:i], (rows[0], *block), *rest[i + 1 :]]
 
 
-def enumerate_posterior(reference, data, count_prior):
+def enumerate_posterior(reference, data, count_prior, a=1):
     """Return P(count), P(number of clusters) and the matrix of P(two rows share a cluster)."""
     size, counts = len(data), np.arange(1, len(count_prior) + 1)
     partitions = [p for p in _partitions(list(range(size))) if len(p) <= len(count_prior)]
     on, filled, together = np.zeros(len(counts)), np.zeros(len(counts)), np.zeros((size, size))
     for blocks, evidence in zip(partitions, reference.log_evidence(data, partitions), strict=True):
         # Ways to give the blocks labels, times the Dirichlet-multinomial probability of each.
-        joint = count_prior * special.perm(counts, len(blocks)) / special.poch(counts, size)
-        joint *= np.prod([special.factorial(len(b)) for b in blocks]) * np.exp(evidence)
+        joint = count_prior * special.perm(counts, len(blocks)) / special.poch(a * counts, size)
+        joint *= np.prod([special.poch(a, len(b)) for b in blocks]) * np.exp(evidence)
         on += joint
         filled[len(blocks) - 1] += joint.sum()
         for block in blocks:
@@ -84,10 +84,11 @@ def enumerate_posterior(reference, data, count_prior):
     return on / on.sum(), filled / on.sum(), together / on.sum()
 
 
-def enumeration_scores(reference, data, schedule, draws, seed, sabotage=None):
+def enumeration_scores(reference, data, schedule, draws, seed, sabotage=None, concentration=1):
     """Compare a chain with the sum over all partitions of a few rows."""
-    rng, chain = np.random.default_rng(seed), _new_chain(reference.prior, data, sabotage)
-    on, filled, together = enumerate_posterior(reference, chain.data, COUNT_PRIOR)
+    rng = np.random.default_rng(seed)
+    chain = _new_chain(reference.prior, data, sabotage, concentration)
+    on, filled, together = enumerate_posterior(reference, chain.data, COUNT_PRIOR, concentration)
     chain.disperse(rng)
     chain.advance(rng, SCHEDULES[schedule]._replace(sweeps=100))
     record = np.empty((draws, 2 + len(data)))

@@ -50,6 +50,12 @@ def test_matches_the_sum_over_all_partitions(name, schedule):
     assert_small(enumeration_scores(*few_rows(name), schedule, 20_000, seed=0))
 
 
+@pytest.mark.parametrize("schedule", SCHEDULES)
+def test_matches_that_sum_when_the_prior_favours_even_weights(schedule):
+    model = few_rows("discrete table")
+    assert_small(enumeration_scores(*model, schedule, 20_000, seed=0, concentration=4))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", MODELS)
 def test_keeps_the_joint_distribution(name):

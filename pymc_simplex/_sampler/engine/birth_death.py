@@ -3,7 +3,7 @@
 A birth adds a component with weight v to K others, whose weights shrink by the factor 1 - v. It is
 accepted with probability min(1, R), and the death that undoes it with min(1, 1 / R), where
 
-    R = likelihood ratio * K P(K + 1) / P(K) * (1 - v)^(K - 1) / q(v) * prior(new) / q(new).
+    R = likelihood ratio * P(K + 1) / P(K) * Beta(v | a, K a) / q(v) * prior(new) / q(new).
 """
 
 import math
@@ -12,6 +12,7 @@ from numpy.random import Generator
 
 from pymc_simplex._compile.jit import nonallocating
 from pymc_simplex._compile.linalg import Array, copy, fill
+from pymc_simplex._sampler.engine.count import CountPrior
 from pymc_simplex._sampler.engine.family import Family
 from pymc_simplex._sampler.engine.labels import exponentiate, log_likelihood
 from pymc_simplex._sampler.engine.metropolis import log_add, log_uniform, pick
@@ -29,18 +30,19 @@ def _propose_weight(rng: Generator, others: int, n_rows: int) -> float:
 
 
 @nonallocating
-def _log_weight_ratio(weight: float, others: int, n_rows: int) -> float:
-    """Return log((1 - v)^(K - 1) / q(v))."""
+def _log_weight_ratio(weight: float, a: float, others: int, n_rows: int) -> float:
+    """Return log(v^(a - 1) (1 - v)^(K a - 1) / q(v))."""
     extra = n_rows / _FEW_ROWS
     log_small = math.log(others + extra) + extra * math.log1p(-weight)
-    return math.log(2) - log_add(math.log(others), log_small)
+    log_over_uniform = (a - 1) * (math.log(weight) + others * math.log1p(-weight)) if a != 1 else 0
+    return log_over_uniform + math.log(2) - log_add(math.log(others), log_small)
 
 
 @nonallocating
 def births_and_deaths(
     rng: Generator,
     family: Family,
-    log_birth_odds: Array,
+    prior: CountPrior,
     densities: Densities,
     log_unit: float,
     weights: Array,
@@ -54,7 +56,7 @@ def births_and_deaths(
     for _ in range(attempts):
         is_birth = rng.random() < 0.5
         others = count if is_birth else count - 1
-        if not 1 <= others < len(log_birth_odds):
+        if not 1 <= others < len(prior.log_birth_odds):
             continue
 
         # The proposal. Component k is born, or dies.
@@ -71,7 +73,8 @@ def births_and_deaths(
 
         # The ratio.
         proposed = log_likelihood(densities, proposed_weights, others + 1)
-        log_odds = log_birth_odds[others - 1] + _log_weight_ratio(weights[k], others, n_rows)
+        log_odds = prior.log_birth_odds[others - 1]
+        log_odds += _log_weight_ratio(weights[k], prior.concentration, others, n_rows)
         log_odds -= family.log_newborn_ratio(k, table[k], densities.scales, log_unit)
         log_ratio = proposed - current + (log_odds if is_birth else -log_odds)
 

@@ -71,6 +71,7 @@ class Chain:
     `weights` and `arrays` list the `count` components that are on first, and may be overwritten
     between calls of `advance`. `between_calls` may stop a long run by raising. The components that
     are off are draws from the prior, as a model needs, or without `draws_unused` old values.
+    `concentration` is that of the weights' Dirichlet prior.
     """
 
     def __init__(
@@ -80,13 +81,14 @@ class Chain:
         cap: int,
         between_calls: Callable[[], Any] = tuple,
         draws_unused: bool = True,
+        concentration: float = 1.0,
     ) -> None:
         self._draws_unused = draws_unused
         self.prior, self.data, self._between_calls = prior, prior.arrange(data), between_calls
         self.family, self.state = prior.new_family(self.data, cap), new_state(len(self.data), cap)
         self.weights, self.arrays = self.state.weights, prior.arrays(self.family, cap)
         self.count = self.filled = 1
-        self._log_count_prior = np.full(cap, np.nan)
+        self._log_count_prior, self._concentration = np.full(cap, np.nan), concentration
         self.set_count_prior(np.zeros(cap))
         # Numba would take longer to work out these types in each call than a small sweep takes.
         arguments = self._arguments(np.random.default_rng(), Schedule(0, 0, 0), False, False)
@@ -96,7 +98,7 @@ class Chain:
         """Take log P(count = 1), log P(count = 2) and so on."""
         if not (log_prior == self._log_count_prior).all():
             self._log_count_prior = log_prior.copy()
-            self.count_prior = tabulate_count_prior(log_prior, len(self.data))
+            self.count_prior = tabulate_count_prior(log_prior, len(self.data), self._concentration)
 
     def disperse(self, rng: np.random.Generator) -> None:
         """Start from k-means with a random number of clusters, and most likely too many.
@@ -115,7 +117,8 @@ class Chain:
                 self._prune(rng)
             return
         sample = rng.choice(self.data, n_rows // 4, replace=False)
-        pilot = Chain(self.prior, sample, len(self.weights), self._between_calls, False)
+        cap = len(self.weights)
+        pilot = Chain(self.prior, sample, cap, self._between_calls, False, self._concentration)
         pilot.set_count_prior(self._log_count_prior)
         pilot.disperse(rng)
         sweeps = _PILOT_SWEEPS if len(sample) < 4 * _SMALLEST_PILOT else _PILOT_SWEEPS // 3
@@ -166,7 +169,9 @@ class Chain:
         """Merge the pieces of k-means quickly. Among many rows, that takes hundreds of sweeps."""
         penalties = _PRUNING_PENALTY * len(self.data) * np.arange(len(self.weights))
         actual = self.count_prior
-        self.count_prior = tabulate_count_prior(self._log_count_prior - penalties, len(self.data))
+        self.count_prior = tabulate_count_prior(
+            self._log_count_prior - penalties, len(self.data), self._concentration
+        )
         _, births, splits = self.prior.schedule(len(self.data))
         self.advance(rng, Schedule(_PRUNING_SWEEPS, births, 2 * splits))
         self.count_prior = actual

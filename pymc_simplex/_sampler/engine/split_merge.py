@@ -3,7 +3,7 @@
 A split divides one of t clusters, of n rows, into halves of l and r rows. It is accepted with
 probability min(1, R), and the merge that undoes it with min(1, 1 / R), where
 
-    R = V(t + 1) / V(t) * l! r! / n!            the prior of the partition (see count.py)
+    R = V(t + 1) / V(t) * G(l) G(r) / G(n)      the prior (see count.py); G(x) = Gamma(x + a)
       * n (n - 1) / ((t + 1) l r)               the choice of clusters and of the rows that start
       * m(LEFT) m(RIGHT) / m(WHOLE)             m = prior * likelihood / proposal of the parameters
       / P(allocation).
@@ -19,6 +19,7 @@ from numpy.random import Generator
 from pymc_simplex._compile.jit import nonallocating
 from pymc_simplex._compile.linalg import Array
 from pymc_simplex._sampler.engine.allocation import allocate_rows
+from pymc_simplex._sampler.engine.count import CountPrior
 from pymc_simplex._sampler.engine.family import LEFT, RIGHT, WHOLE, Family, plain_int
 from pymc_simplex._sampler.engine.labels import move_rows
 from pymc_simplex._sampler.engine.metropolis import log_uniform, pick
@@ -42,18 +43,19 @@ def remove_cluster(family: Family, partition: Partition, k: int, last: int) -> N
 
 
 @nonallocating
-def _log_partition_ratio(log_split_odds: Array, t: int, sizes: Array) -> float:
+def _log_partition_ratio(prior: CountPrior, t: int, sizes: Array) -> float:
     """Return the log of the first two lines of R."""
     left, right, n = sizes[LEFT], sizes[RIGHT], sizes[WHOLE]
-    log_factorials = math.lgamma(left + 1) + math.lgamma(right + 1) - math.lgamma(n + 1)
-    return log_split_odds[t - 1] + log_factorials + math.log(n * (n - 1) / ((t + 1) * left * right))
+    log_odds, a = prior.log_split_odds[t - 1], prior.concentration
+    log_gammas = math.lgamma(left + a) + math.lgamma(right + a) - math.lgamma(n + a)
+    return log_odds + log_gammas + math.log(n * (n - 1) / ((t + 1) * left * right))
 
 
 @nonallocating
 def split_or_merge(
     rng: Generator,
     family: Family,
-    log_split_odds: Array,
+    prior: CountPrior,
     partition: Partition,
     allocation: Allocation,
     filled: int,
@@ -62,7 +64,7 @@ def split_or_merge(
     """Try one split or merge, and return the new number of clusters."""
     is_split, sizes = rng.random() < 0.5, partition.sizes
     t, first = filled if is_split else filled - 1, pick(rng, filled)
-    if not 1 <= t < len(log_split_odds) or (is_split and sizes[first] < 2):
+    if not 1 <= t < len(prior.log_split_odds) or (is_split and sizes[first] < 2):
         return filled
     second = first if is_split else (first + 1 + pick(rng, t)) % filled
     left, right, whole = plain_int(LEFT), plain_int(RIGHT), plain_int(WHOLE)
@@ -73,7 +75,7 @@ def split_or_merge(
 
     if is_split:
         log_ratio = -allocate_rows(rng, family, partition, allocation, first, second, -math.inf)
-        log_ratio += _log_partition_ratio(log_split_odds, t, sizes)
+        log_ratio += _log_partition_ratio(prior, t, sizes)
         log_ratio += family.log_evidence(left) + family.log_evidence(right)
         log_ratio -= family.log_evidence(whole) + family.log_correction(whole)
         if not log_ratio > level:
@@ -92,7 +94,7 @@ def split_or_merge(
         _copy_slot(family, sizes, second, right)
         family.add_statistics(second, whole)
         sizes[whole] += sizes[second]
-        log_ratio = family.log_evidence(whole) - _log_partition_ratio(log_split_odds, t, sizes)
+        log_ratio = family.log_evidence(whole) - _log_partition_ratio(prior, t, sizes)
         log_ratio -= family.log_evidence(left) + family.log_correction(left)
         log_ratio -= family.log_evidence(right) + family.log_correction(right)
         if not log_ratio > level:

@@ -61,9 +61,9 @@ def _sweeps(
             for k in range(count):
                 fill(densities.table[k], 0.0)
                 family.add_log_densities(k, densities.table[k])
-            log_unit, odds = rescale(densities, count), prior.log_birth_odds
+            log_unit = rescale(densities, count)
             count = births_and_deaths(
-                rng, family, odds, densities, log_unit, weights, count, schedule.births, tally
+                rng, family, prior, densities, log_unit, weights, count, schedule.births, tally
             )
             draw_labels(rng, densities, weights, count, partition)
             family.draw_latent(rng, labels, count)
@@ -82,14 +82,13 @@ def _sweeps(
                 family.log_evidence(k)
                 family.propose(rng, k)
         else:
-            odds = prior.log_split_odds
             for _ in range(schedule.splits):
-                filled = split_or_merge(rng, family, odds, partition, allocation, filled, tally)
+                filled = split_or_merge(rng, family, prior, partition, allocation, filled, tally)
         family.update(rng, labels, filled)
 
         count = draw_count(rng, prior, filled)
         is_last = sweep == schedule.sweeps - 1
         for k in range(filled, len(weights) if draws_unused and is_last else count):
             family.draw_from_prior(rng, k)
-        draw_weights(rng, partition.sizes, filled, count, weights)
+        draw_weights(rng, prior.concentration, partition.sizes, filled, count, weights)
     return count, filled
