@@ -4,7 +4,7 @@ import json
 import numbers
 import threading
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -20,6 +20,7 @@ from sklearn.utils.validation import check_array, check_is_fitted
 
 from pymc_simplex._estimator.clean_table import CleanTable
 from pymc_simplex._estimator.progress import Monitor
+from pymc_simplex._estimator.rounds import Start
 from pymc_simplex._estimator.sampling import Chains, Plan
 from pymc_simplex._estimator.stability import mean_jaccards
 from pymc_simplex._estimator.weights import WeightType, read_weights
@@ -34,17 +35,16 @@ from pymc_simplex._weights import log_count_probabilities
 
 # PyTensor changes its global settings while it compiles, and threads would restore the wrong ones.
 _PYTENSOR_LOCK = threading.Lock()
-_ROUND_GROWTH = 3
 _FEWEST_DRAWS = 4  # for R-hat
 
 
 class SampledMixture(BaseEstimator):
-    """A subclass brings its model, through the first four methods."""
+    """A subclass brings its model, through the first five methods."""
 
     n_components: int
     count_prior: Any
     n_draws: Any
-    max_rounds: int
+    max_rounds: Any
     n_jobs: int | None
     progressbar: Any
     random_state: Any
@@ -59,10 +59,15 @@ class SampledMixture(BaseEstimator):
         """Scale the prior to the table, and say how long the chains are to run."""
         raise NotImplementedError
 
+    @staticmethod
+    def _rounds(plan: Plan, start: Start) -> Iterator[xr.Dataset]:
+        """Sample, and go on sampling for as long as more is asked for."""
+        raise NotImplementedError
+
     def _group(
         self, idata: xr.DataTree, table: CleanTable, plan: Plan, seed: int
-    ) -> tuple[xr.DataTree, str]:
-        """Return the tree with its clusters, and any problem that longer chains could cure."""
+    ) -> tuple[xr.DataTree, str, bool]:
+        """Return the tree with its clusters, any problem, and whether to stop sampling."""
         raise NotImplementedError
 
     def _describe(self, fit: Fit, labelling: Labelling) -> dict[str, Any]:
@@ -97,17 +102,16 @@ class SampledMixture(BaseEstimator):
             table = self._clean(frame, repeats)
             table = replace(table, constants=table.constants | weights)
 
-            # 2. Sample components, and 3. group them, for longer while the chains disagree.
+            # 2. Sample components, and 3. group them, in further rounds until that is settled.
             with _PYTENSOR_LOCK:
                 log_count_prior = log_count_probabilities(self.count_prior, self._most_components())
-            plan = self._plan(table, log_count_prior)
-            chains = Chains(plan, seed, self.n_jobs, monitor)
-            for n_rounds in range(1, self._most_rounds() + 1):
-                posterior = chains.sample(thinning=_ROUND_GROWTH ** (n_rounds - 1))
+            plan, rng = self._plan(table, log_count_prior), np.random.default_rng(seed)
+            start, n_rounds = partial(Chains, rng=rng, n_jobs=self.n_jobs, monitor=monitor), 0
+            for posterior in self._rounds(plan, start):
                 monitor.begin("Grouping the components")
-                idata = table.with_draws(posterior, plan.log_count_prior)
-                idata, problem = self._group(idata, table, plan, seed)
-                if not problem:
+                idata, n_rounds = table.with_draws(posterior, plan.log_count_prior), n_rounds + 1
+                idata, problem, is_settled = self._group(idata, table, plan, seed)
+                if is_settled:
                     break
 
             # 4. Describe the clusters.
@@ -137,15 +141,13 @@ class SampledMixture(BaseEstimator):
 
     def _check_parameters(self) -> None:
         check_scalar(self.n_components, "n_components", numbers.Integral, min_val=1)
-        check_scalar(self.max_rounds, "max_rounds", numbers.Integral, min_val=1)
+        if self.max_rounds is not None:
+            check_scalar(self.max_rounds, "max_rounds", numbers.Integral, min_val=1)
         if self.n_draws is not None:
             check_scalar(self.n_draws, "n_draws", numbers.Integral, min_val=_FEWEST_DRAWS)
 
     def _most_components(self) -> int:
         return self.n_components
-
-    def _most_rounds(self) -> int:
-        return self.max_rounds
 
     def fit_predict(
         self,

@@ -15,6 +15,7 @@ from sklearn.utils import Tags, check_scalar
 from pymc_simplex._estimator.base import SampledMixture
 from pymc_simplex._estimator.clean_table import CleanTable
 from pymc_simplex._estimator.cuts import as_draws, cut_up
+from pymc_simplex._estimator.rounds import more_chains
 from pymc_simplex._estimator.sampling import Plan, sample_given
 from pymc_simplex._estimator.weights import repeat_rows
 from pymc_simplex._families.table.column_types import ColumnTypes, describe_columns
@@ -34,23 +35,25 @@ _DIMS = {
     "probability": ("component", "answer"),
 }
 # The rule for clusters needs many chains more than it needs long ones.
-_CHAINS, _MOST_DRAWS, _FEWEST_DRAWS = 8, 25, 8
+_CHAINS, _MOST_DRAWS, _FEWEST_DRAWS = 8, 24, 8
 _HUGE_TABLE = 200_000  # rows, from which there are half as many chains
 _KEPT_NUMBERS = 4e6  # for the covariances of each chain
 _DRAWN_ROWS = 2e6  # rows times draws in each chain
 _WARM_UP_SWEEPS, _MANY_ROWS = 60, 2000
-_CATEGORICAL_SWEEPS = 4  # times as many, since latent classes mix slowly and their sweeps are cheap
+# Latent classes mix slowly if they have few answers, and so get up to four times the sweeps.
+_FEW_ANSWERS, _MOST_EXTRA_SWEEPS = 100, 4
+_CELLS_FOR_ROUNDS = 25_000, 50_000  # Up to each of these, a table gets one round more than two.
 # Latent classes that are asked for get a prior worth this many rows each, and at most this share of
 # the table in all. Otherwise a weak one empties (Rousseau and Mengersen 2011).
 _PRIOR_ROWS, _PRIOR_SHARE = 10, 0.05
-_LEAST_REPEATABILITY = 0.8
+_LEAST_REPEATABILITY, _GOOD_REPEATABILITY = 0.8, 0.9
 
 
 class BayesianClustering(ClusterMixin, SampledMixture):
     """Find the clusters of a table, how many there are, and how sure all that is.
 
     The table may mix measurements, counts and categories, and have missing cells. A cluster may be
-    skewed, heavy-tailed or flat, and stray rows belong to none. Eight chains sample a mixture of
+    skewed, heavy-tailed or flat, and stray rows belong to none. Several chains sample a mixture of
     `TableComponents`. In each draw, the components that overlap are joined, and then as many more
     as it takes for the chains to agree on every cluster.
 
@@ -72,11 +75,11 @@ class BayesianClustering(ClusterMixin, SampledMixture):
     count_prior : array_like or distribution, optional
         The prior on the number of components, as in `SparseGaussianMixture`.
     n_draws : int, optional
-        The draws that each chain keeps. The default is 25, and less for a large table.
-    max_rounds : int
-        While another seed would give other clusters, the chains go on for another round, three
-        times as long. After `max_rounds`, `fit` issues a ``ConvergenceWarning``. With one number
-        as `n_clusters`, there is one round.
+        The draws that each chain keeps. The default is 24, and less for a large table.
+    max_rounds : int, optional
+        The first round has eight chains. While `repeatability_` is under 0.9, another doubles them
+        and halves the draws that each keeps. The default is four rounds for a small table, two for
+        a large one, and one if `n_clusters` is one number.
     n_jobs : int, optional
         The threads that run the chains, or -1 for all processors. By default there is one, unless
         ``joblib.parallel_config`` says otherwise.
@@ -102,7 +105,7 @@ class BayesianClustering(ClusterMixin, SampledMixture):
     repeatability_ : float
         The adjusted Rand index to expect between `labels_` and those of another seed.
     converged_ : bool
-        Whether that is at least 0.8.
+        Whether that is at least 0.8. If not, `fit` issues a ``ConvergenceWarning``.
     n_rounds_ : int
     n_features_in_ : int
     feature_names_in_ : ndarray
@@ -126,7 +129,7 @@ class BayesianClustering(ClusterMixin, SampledMixture):
         n_components: int = 40,
         count_prior: Any = None,
         n_draws: int | None = None,
-        max_rounds: int = 2,
+        max_rounds: int | None = None,
         n_jobs: int | None = None,
         progressbar: bool | Literal["auto"] = "auto",
         random_state: int | np.random.RandomState | None = None,
@@ -174,8 +177,11 @@ class BayesianClustering(ClusterMixin, SampledMixture):
     def _most_components(self) -> int:
         return max(self.n_components, self._limits[1] if self._limits else 1)
 
-    def _most_rounds(self) -> int:
-        return 1 if self._limits and len(set(self._limits)) == 1 else self.max_rounds
+    def _most_rounds(self, n_cells: int) -> int:
+        if self.max_rounds is not None:
+            return self.max_rounds
+        is_given = self._limits is not None and len(set(self._limits)) == 1
+        return 1 if is_given else 2 + sum(n_cells <= most for most in _CELLS_FOR_ROUNDS)
 
     def _clean(self, frame: Frame, repeats: np.ndarray) -> CleanTable:
         observed = frame.cells.iloc[np.arange(len(repeats)).repeat(repeats.astype(int))]
@@ -199,7 +205,8 @@ class BayesianClustering(ClusterMixin, SampledMixture):
         if size:
             coords["measurement_bis"] = coords["measurement"]
         else:
-            schedule = schedule._replace(sweeps=_CATEGORICAL_SWEEPS * schedule.sweeps)
+            factor = np.clip(_FEW_ANSWERS // max(len(prior.frequencies), 1), 1, _MOST_EXTRA_SWEEPS)
+            schedule = schedule._replace(sweeps=int(factor) * schedule.sweeps)
         affordable = min(
             _KEPT_NUMBERS / self.n_components / max(size, 1) ** 2, _DRAWN_ROWS / n_rows
         )
@@ -225,15 +232,18 @@ class BayesianClustering(ClusterMixin, SampledMixture):
             n_chains=_CHAINS if n_rows < _HUGE_TABLE else _CHAINS // 2,
             n_draws=n_draws,
             warm_up=warm_up,
-            restarts=False,  # Chains must stay independent, for their agreement to mean anything.
+            max_rounds=self._most_rounds(table.sampled.size),
+            is_scored=False,
             dims=_DIMS,
             coords=coords,
             concentration=concentration,
         )
 
+    _rounds = staticmethod(more_chains)
+
     def _group(
         self, idata: xr.DataTree, table: CleanTable, plan: Plan, seed: int
-    ) -> tuple[xr.DataTree, str]:
+    ) -> tuple[xr.DataTree, str, bool]:
         fit = saved_fit(idata)
         limits, are_classes = self._limits, "c_mean" not in fit.posterior
         cluster_of, repeatability, have_rows, recur = group_components(
@@ -248,19 +258,20 @@ class BayesianClustering(ClusterMixin, SampledMixture):
             cluster_of, repeatability = np.where(is_on, np.arange(is_on.shape[-1]), -1), 1.0
         idata.posterior["cluster_of"] = as_draws(cluster_of, fit)
         idata.posterior.attrs["repeatability"] = repeatability
+        problem = ""
         if is_cut and are_classes:
-            return idata, (
+            problem = (
                 "The table does not support so many latent classes: one of them wins no rows. The "
                 "clusters are cuts by k-means instead, so their intervals, outcomes and "
                 "regressions are too certain. Ask for fewer clusters."
             )
-        if repeatability >= _LEAST_REPEATABILITY:
-            return idata, ""
-        return idata, (
-            "Another seed may give other clusters: the adjusted Rand index to expect is "
-            f"{repeatability:.2f}. The results pool all the chains, and so include this "
-            "uncertainty. Fewer columns or fewer clusters usually give a clearer answer."
-        )
+        elif repeatability < _LEAST_REPEATABILITY:
+            problem = (
+                "Another seed may give other clusters: the adjusted Rand index to expect is "
+                f"{repeatability:.2f}. The results pool all the chains, and so include this "
+                "uncertainty. Raise max_rounds, or give fewer columns for a clearer answer."
+            )
+        return idata, problem, repeatability >= _GOOD_REPEATABILITY
 
     def _describe(self, fit: Fit, labelling: Labelling) -> dict[str, Any]:
         assert fit.table_columns is not None

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from pymc_simplex._estimator.base import SampledMixture
 from pymc_simplex._estimator.clean_table import CleanTable
+from pymc_simplex._estimator.rounds import longer_chains
 from pymc_simplex._estimator.sampling import Plan
 from pymc_simplex._estimator.weights import repeat_rows
 from pymc_simplex._families.cleaning import find_copies, find_limits, without_outliers
@@ -172,21 +173,22 @@ class SparseGaussianMixture(DensityMixin, SampledMixture):
             n_chains=4,
             n_draws=self.n_draws,
             warm_up=max(1, self.n_draws // 5),
-            restarts=True,
+            max_rounds=self.max_rounds,
+            is_scored=True,
             dims=dims,
             coords=dict.fromkeys(("feature", *spread), features),
         )
 
+    _rounds = staticmethod(longer_chains)
+
     def _group(
         self, idata: xr.DataTree, table: CleanTable, plan: Plan, seed: int
-    ) -> tuple[xr.DataTree, str]:
+    ) -> tuple[xr.DataTree, str, bool]:
         """Leave each component a cluster of its own."""
         fit = saved_fit(idata)
         problem = _grouping_problem(fit) or sampling_problem(tabulate_counts(fit))
-        return idata, problem and (
-            f"{problem} The results pool all the chains, and so include this uncertainty. "
-            f"{fit.longer_advice}"
-        )
+        advice = "The results pool all the chains, and so include this uncertainty."
+        return idata, problem and f"{problem} {advice} {fit.longer_advice}", not problem
 
     def _describe(self, fit: Fit, labelling: Labelling) -> dict[str, Any]:
         clusters = labelling.draws[:, None], labelling.clusters

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 from joblib import Parallel, delayed
+from numpy.random import Generator
 
 from pymc_simplex._estimator.progress import Monitor
 from pymc_simplex._estimator.restarts import Score, are_behind
@@ -31,7 +32,8 @@ class Plan:
     n_chains: int
     n_draws: int
     warm_up: int  # draws
-    restarts: bool  # whether a chain that predicts clearly worse is moved to a better one
+    max_rounds: int
+    is_scored: bool  # whether to note how well each chain predicts the rows
     dims: dict[str, tuple[str, ...]]  # of each variable that has any, after chain and draw
     coords: dict[str, Any]
     concentration: float = 1.0  # of the weights' Dirichlet prior
@@ -53,10 +55,10 @@ class Position(NamedTuple):
 
 
 class Chains:
-    """Chains from different starts, which go on from where they are in each round."""
+    """Chains from different starts, which have been warmed up."""
 
-    def __init__(self, plan: Plan, seed: int, n_jobs: int | None, monitor: Monitor) -> None:
-        self._plan, self._monitor, self._rng = plan, monitor, np.random.default_rng(seed)
+    def __init__(self, plan: Plan, rng: Generator, n_jobs: int | None, monitor: Monitor) -> None:
+        self._plan, self._monitor, self._rng = plan, monitor, rng
         self._parallel = Parallel(n_jobs, prefer="threads", return_as="generator")
         self._draws = _allocate(plan)
         monitor.begin("Compiling, once on each machine")
@@ -67,8 +69,6 @@ class Chains:
     def sample(self, thinning: int) -> xr.Dataset:
         """Draw a posterior, with `thinning` times the plan's sweeps between draws."""
         plan = self._plan
-        if plan.restarts:
-            self._restart_those_behind()
         self._monitor.begin("Sampling", plan.n_chains * plan.n_draws)
         jobs = [(position, thinning) for position in self._positions]
         for i, (position, draws) in enumerate(self._run(_sample, jobs)):
@@ -77,13 +77,7 @@ class Chains:
                 self._draws[name][i] = values
         return _as_posterior(plan, self._draws)
 
-    def _run(self, job: Callable[..., Any], arguments: list[Any]) -> Any:
-        pairs = zip(self._rng.spawn(len(arguments)), arguments, strict=True)
-        return self._parallel(
-            delayed(job)(self._plan, rng, self._monitor, *own) for rng, own in pairs
-        )
-
-    def _restart_those_behind(self) -> None:
+    def restart_those_behind(self) -> None:
         """Move each chain that is stuck in a poor grouping to where one of the others is.
 
         Chains that predict about equally well stay apart, so that their disagreement shows.
@@ -93,6 +87,12 @@ class Chains:
         is_behind = are_behind([position.score for position in self._positions], size)
         for i, leader in zip(np.flatnonzero(is_behind), cycle(np.flatnonzero(~is_behind))):
             self._positions[i] = self._positions[leader]
+
+    def _run(self, job: Callable[..., Any], arguments: list[Any]) -> Any:
+        pairs = zip(self._rng.spawn(len(arguments)), arguments, strict=True)
+        return self._parallel(
+            delayed(job)(self._plan, rng, self._monitor, *own) for rng, own in pairs
+        )
 
 
 def sample_given(plan: Plan, label: Callable[[np.ndarray], np.ndarray], seed: int) -> xr.Dataset:
@@ -112,20 +112,20 @@ def sample_given(plan: Plan, label: Callable[[np.ndarray], np.ndarray], seed: in
     return _as_posterior(plan, draws)
 
 
-def _warm_up(plan: Plan, rng: np.random.Generator, monitor: Monitor) -> Position:
+def _warm_up(plan: Plan, rng: Generator, monitor: Monitor) -> Position:
     chain = plan.new_chain(monitor)
     chain.disperse(rng)
     score, step = Score(len(chain.data)), 1 + plan.warm_up // 2 // _SCORED_IN_WARM_UP
     for remaining in reversed(range(plan.warm_up)):
         chain.advance(rng, plan.schedule)
         monitor.advance(1)
-        if plan.restarts and remaining <= plan.warm_up / 2 and remaining % step == 0:
+        if plan.is_scored and remaining <= plan.warm_up / 2 and remaining % step == 0:
             score.add(chain.log_densities())
     return Position(chain.count, chain.weights, chain.arrays, score)
 
 
 def _sample(
-    plan: Plan, rng: np.random.Generator, monitor: Monitor, start: Position, thinning: int
+    plan: Plan, rng: Generator, monitor: Monitor, start: Position, thinning: int
 ) -> tuple[Position, Arrays]:
     chain, schedule = plan.new_chain(monitor), plan.schedule
     chain.move_to(start.n_components, start.weights, start.arrays)
@@ -148,7 +148,7 @@ def _record(plan: Plan, chain: Chain, advance: Callable[[], None], score: Score)
             advance()
             for name, value in state.items():
                 batch[name][place] = value
-        if plan.restarts:
+        if plan.is_scored:
             score.add(chain.log_densities())
         batches.append(plan.prior.to_variables(batch) | {"w": batch["w"]})
     return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}

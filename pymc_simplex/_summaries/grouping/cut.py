@@ -13,11 +13,10 @@ from pymc_simplex._summaries.matching import align, telling_rows
 from pymc_simplex._summaries.mixture import MixtureDraws
 from pymc_simplex._summaries.tiles import DataRows, evenly_spread
 
-MAX_OVERLAP, MIN_AGREEMENT = 0.75, 0.6
+MAX_OVERLAP, MIN_AGREEMENT = 0.75, 0.55
 MEASURED_ROWS = 4096
-_PILOT_DRAWS = 48
-_RESAMPLES = 24
-_DISSOLVED = 0.5  # the Jaccard index below which Hennig (2007) takes a cluster not to recur
+PILOT_DRAWS = 6  # of each chain
+_RESAMPLES = 32
 
 
 class Grouping(NamedTuple):
@@ -55,9 +54,8 @@ def group_components(
     tree = cache(lambda draw: grow_tree(moments[draw], max_overlap))
 
     pilot = _Pilot(mixture, rows, weights, tree, n_chains)
-    fewest, most = limits or (1, pilot.n_distinct)
-    candidates = range(int(np.clip(pilot.n_distinct, fewest, most)), fewest - 1, -1)
-    count, repeatability = pilot.choose(candidates, min_agreement)
+    fewest, most = limits or (1, mixture.counts.max())
+    count, repeatability = pilot.choose(fewest, most, min_agreement)
 
     # Each component goes to the cluster that has most of its rows, so that all the draws agree.
     on, members = mixture.components_on(draws), np.eye(count)[pilot.level(count).labels]
@@ -87,6 +85,10 @@ def _count(clusters: np.ndarray) -> int:
     return len(set(clusters.tolist()) - {-1})
 
 
+def _commonest(counts: np.ndarray) -> int:
+    return int(np.bincount(counts.ravel()).argmax())
+
+
 class _Level(NamedTuple):
     """The draws' trees, cut into one number of clusters."""
 
@@ -107,13 +109,14 @@ class _Pilot:
         n_chains: int,
     ) -> None:
         by_chain = np.arange(len(mixture.counts)).reshape(n_chains, -1)
-        draws = by_chain[:, evenly_spread(by_chain.shape[1], -(-_PILOT_DRAWS // n_chains))].ravel()
+        draws = by_chain[:, evenly_spread(by_chain.shape[1], PILOT_DRAWS)].ravel()
         probabilities, _ = mixture.probabilities(rows, draws, mixture.components_on(draws))
         self._probabilities, self._trees = (
             probabilities.astype("f"),
             list(map(tree, draws.tolist())),
         )
-        self.n_distinct = int(np.bincount([x.n_distinct for x in self._trees]).argmax())
+        self._distinct = np.reshape([x.n_distinct for x in self._trees], (n_chains, -1))
+        self.n_distinct = _commonest(self._distinct)
         self._weights, self._n_chains, self._levels = weights, n_chains, dict[int, _Level]()
 
     def level(self, count: int) -> _Level:
@@ -131,29 +134,24 @@ class _Pilot:
             self._levels[count] = _Level(membership, labels, by_chain)
         return self._levels[count]
 
-    def choose(self, candidates: range, min_agreement: float) -> tuple[int, float]:
+    def choose(self, fewest: int, most: int, min_agreement: float) -> tuple[int, float]:
         """Return a count, and how well the clusters of two resamples of the chains agree."""
+
+        def finest(chains: np.ndarray) -> int:
+            """Find the most clusters that all recur in these chains, or else the fewest allowed."""
+            start = int(np.clip(_commonest(self._distinct[chains]), fewest, most))
+            for count in range(start, fewest, -1):
+                if self.level(count).jaccards[chains].mean(axis=0).min() >= min_agreement:
+                    return count
+            return fewest
+
         size = self._n_chains
         others = [
-            self.level(self._finest(candidates, min_agreement, chains))
-            .membership[chains]
-            .sum(axis=0)
-            .argmax(axis=0)
+            self.level(finest(chains)).membership[chains].sum(axis=0).argmax(axis=0)
             for chains in np.random.default_rng(0).integers(size, size=(_RESAMPLES, size))
         ]
         pairs = [_adjusted_rand(*pair, self._weights) for pair in pairwise(others)]
-        return self._finest(candidates, min_agreement, np.arange(size)), float(np.mean(pairs))
-
-    def _finest(self, candidates: range, min_agreement: float, chains: np.ndarray) -> int:
-        """Find the most clusters that all recur in these chains, or else those that do so best."""
-        agreements = {}
-        for count in candidates:
-            agreements[count] = self.level(count).jaccards[chains].mean(axis=0).min()
-            if count == 1:  # One cluster always recurs, so it is only the last resort.
-                agreements[count] = min(_DISSOLVED, min_agreement)
-            if agreements[count] >= min_agreement:
-                return count
-        return max(agreements, key=agreements.__getitem__)
+        return finest(np.arange(size)), float(np.mean(pairs))
 
 
 def jaccard(first: np.ndarray, second: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:

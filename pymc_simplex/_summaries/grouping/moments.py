@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import chdtrc, ndtri
 
 from pymc_simplex._summaries.mixture import MixtureDraws
 from pymc_simplex._summaries.tiles import DataRows
@@ -11,6 +12,7 @@ from pymc_simplex._summaries.tiles import DataRows
 # Groups that share less of their rows than this are not neighbours, and are not compared.
 NEIGHBOURS = 0.005
 _FEWEST_ROWS = 5
+_BINS, _SIGNIFICANCE = 10, 0.01  # of the test that a column is flat
 _BATCH_CELLS = 2**22
 _FARTHEST = 1e100  # so that squares exist
 
@@ -67,6 +69,7 @@ def component_moments(
 ) -> Iterator[Moments]:
     """Measure the components that are on in each draw, in the order of `components_on`."""
     numbers, indicators, starts = mixture.coordinates(rows.values)
+    numbers = np.reshape([_with_tails(x, weights) for x in numbers.T], numbers.T.shape).T
     known = (~np.isnan(numbers)).astype(float)
     width = mixture.counts[draws].max()
     for batch in np.array_split(
@@ -88,6 +91,21 @@ def component_moments(
                 starts,
                 held @ lines[: len(held)].T,
             )
+
+
+def _with_tails(column: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Put a column that is flat over its range on the probit scale, and leave any other alone.
+
+    Moments would take the two halves of a flat column for normals with a gap between them.
+    """
+    is_known = ~np.isnan(column)
+    cells, weights = column[is_known], weights[is_known]
+    if len(cells) < 5 * _BINS or not 0 < np.ptp(cells) < _FARTHEST:
+        return column
+    places, size = (column - cells.min()) / np.ptp(cells), weights.sum() ** 2 / (weights @ weights)
+    densities, _ = np.histogram(places[is_known], _BINS, weights=weights, density=True)
+    is_flat = chdtrc(_BINS - 1, size * np.mean((densities - 1) ** 2)) > _SIGNIFICANCE
+    return ndtri((1 + (size - 1) * places) / (size + 1)) if is_flat else column
 
 
 def _gaussian_moments(
