@@ -65,7 +65,7 @@ class BayesianClustering(ClusterMixin, SampledMixture):
         The number of clusters, or the fewest and the most. By default it is learned.
     max_overlap : float
         Groups that overlap more than this, from 0 to 1, are one cluster. The default is the overlap
-        of two equal normals whose means are 3.1 standard deviations apart.
+        of two equal normals whose means are three standard deviations apart.
     min_agreement : float
         Each cluster must recur in the draws with this mean Jaccard index. Lower it for more and
         finer clusters, or raise it for fewer and surer ones.

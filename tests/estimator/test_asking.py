@@ -2,6 +2,7 @@
 
 import gc
 import pickle
+import warnings
 import weakref
 
 import matplotlib.pyplot as plt
@@ -124,3 +125,12 @@ def test_latent_classes_that_the_table_lacks_are_cuts_and_say_so():
     with pytest.warns(ConvergenceWarning, match="does not support so many latent classes"):
         model = fit(answers, n_clusters=6)
     assert set(model.labels_) == set(range(6))
+
+
+def test_weak_latent_classes_that_are_asked_for_are_seldom_cuts():
+    rng, chances = np.random.default_rng(0), np.repeat([[0.7, 0.7], [0.7, 0.3], [0.3, 0.3]], 3, 1)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        for _ in range(8):
+            fit(rng.random((500, 6)) < chances[rng.integers(3, size=500)], n_clusters=3)
+    # One such table in twenty is cut, and two in three are if the weights have a uniform prior.
+    assert sum("cuts by k-means" in str(x.message) for x in caught) <= 2

@@ -20,7 +20,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import pymc_simplex as ps
 from pymc_simplex import SparseGaussianMixture
-from pymc_simplex._sampler.engine.chain import _PRUNING, Chain
+from pymc_simplex._sampler.engine.chain import _PRUNING_SWEEPS, Chain
 
 CENTRES = np.array([[0.0, 0.0], [8.0, 0.0], [0.0, 8.0]])
 CLASSES = np.repeat([0, 1, 2], [250, 150, 100])
@@ -160,7 +160,7 @@ def test_unconverged_chains_go_on_for_longer_and_then_warn(monkeypatch):
     first, second = sweeps[-160:-80], sweeps[-80:]
     assert (first, second) == ([first[0]] * 80, [3 * first[0]] * 80)
     # Only the first round prunes the starts and warms up.
-    assert sweeps[:-160] == 4 * [_PRUNING.sweeps, *[first[0]] * 4]
+    assert sweeps[:-160] == 4 * [_PRUNING_SWEEPS, *[first[0]] * 4]
 
 
 @pytest.mark.parametrize(

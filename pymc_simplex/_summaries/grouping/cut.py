@@ -13,7 +13,7 @@ from pymc_simplex._summaries.matching import align, telling_rows
 from pymc_simplex._summaries.mixture import MixtureDraws
 from pymc_simplex._summaries.tiles import DataRows, evenly_spread
 
-MAX_OVERLAP, MIN_AGREEMENT = 0.75, 0.55
+MAX_OVERLAP, MIN_AGREEMENT = 0.8, 0.55
 MEASURED_ROWS = 4096
 PILOT_DRAWS = 6  # of each chain
 _RESAMPLES = 32

@@ -76,8 +76,8 @@ def _across_gap(
         sqrt(3) s f / min(F, 1 - F),
 
     the Cheeger constant in units of that of a uniform law. No log-concave law has less than 1,
-    whether it is normal, skewed or flat. Two equal normals have 3/4 when their
-    means are 3.1 standard deviations apart.
+    whether it is normal, skewed or flat. Two equal normals have 0.8 when their means are three
+    standard deviations apart.
     """
     z = (ends[0] + _STATIONS * (ends[1] - ends[0]) - means) / spreads
     density, below = np.exp(-z * z / 2) / spreads @ shares / np.sqrt(2 * np.pi), ndtr(z) @ shares
