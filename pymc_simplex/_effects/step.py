@@ -1,14 +1,12 @@
 """The PyMC step method for `RandomEffects`."""
 
-import operator
 import warnings
 from typing import Any
 
 import numpy as np
 import pymc as pm
 from pymc.blocking import PointType, StatsType
-from pymc.step_methods.compound import BlockedStep, StepMethodState
-from pymc.util import RandomGenerator, get_random_generator, get_value_vars_from_user_vars
+from pymc.util import RandomGenerator
 from pymc.vartypes import continuous_types
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
@@ -18,6 +16,7 @@ from pymc_simplex._effects.likelihood import Likelihood
 from pymc_simplex._effects.population import Population
 from pymc_simplex._effects.sampler import Sampler
 from pymc_simplex._effects.variables import Effects, find_effects, spreads
+from pymc_simplex._families.step import SweepingStep
 from pymc_simplex._families.variables import ArrayTransform
 from pymc_simplex._sampler.choice import register_compiled_step
 from pymc_simplex._sampler.interrupts import defer_interrupts
@@ -31,7 +30,7 @@ _SMALLEST, _LARGEST = 1 / 20, 4.0
 
 
 @register_compiled_step
-class RandomEffectsStep(BlockedStep):
+class RandomEffectsStep(SweepingStep):
     """Samples `RandomEffects` under any likelihood that has a gradient and factors by group.
 
     `pm.sample` picks this step. A sweep proposes a segment and a vector together for each group,
@@ -59,25 +58,18 @@ class RandomEffectsStep(BlockedStep):
     name = "random_effects"
     default_tune_steps = 150
     stats_dtypes_shapes = dict.fromkeys(_ACCEPTANCES, (float, ()))
-    _state_class = StepMethodState
+    tune = True
 
-    def __init__(
+    def _take(
         self,
-        vars: list[TensorVariable] | None = None,
-        *,
-        sweeps: int | None = None,
-        model: pm.Model | None = None,
-        rng: RandomGenerator = None,
-        initial_point: PointType | None = None,
-        compile_kwargs: dict[str, Any] | None = None,
-        blocked: bool = True,
-    ) -> None:
-        model = pm.modelcontext(model)
-        if sweeps is not None and operator.index(sweeps) < 1:
-            raise ValueError(f"sweeps must be at least 1, got {sweeps}")
-        claimed = wanted = self.claims(model)
-        if vars is not None:
-            wanted = {model.values_to_rvs[x] for x in get_value_vars_from_user_vars(vars, model)}
+        model: pm.Model,
+        wanted: set[TensorVariable] | None,
+        sweeps: int | None,
+        initial_point: PointType | None,
+        compile_kwargs: dict[str, Any] | None,
+    ) -> list[TensorVariable]:
+        claimed = self.claims(model)
+        wanted = claimed if wanted is None else wanted
         chosen = [x for x in _self_contained(model) if not wanted.isdisjoint(x.free_RVs)]
         if not chosen or not wanted <= claimed:
             raise ValueError(
@@ -88,9 +80,7 @@ class RandomEffectsStep(BlockedStep):
         shared = [rv for rv in model.free_RVs if rv in wanted and rv not in own]
         point = model.initial_point() if initial_point is None else initial_point
         self._updaters = [_Updater(model, x, shared, sweeps, point, compile_kwargs) for x in chosen]
-        self.vars = [model.rvs_to_values[rv] for rv in own + shared]
-        self.var_names = [value.name for value in self.vars]
-        self.rng, self.tune = get_random_generator(rng), True
+        return own + shared
 
     def setup_chain(self, rng: RandomGenerator, tune: int, draws: int) -> None:
         """Forget the last chain."""

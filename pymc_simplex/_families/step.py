@@ -17,12 +17,9 @@ from pymc_simplex._sampler.engine.chain import Prior
 _ACCEPTANCES = [f"{move}_acceptance" for move in ("split", "merge", "birth", "death")]
 
 
-class SplitMerge(BlockedStep):
-    """Runs the engine on each mixture whose family a subclass recognises."""
+class SweepingStep(BlockedStep):
+    """The arguments of the steps that make several sweeps for each draw."""
 
-    components_name: str
-    default_tune_steps = 200
-    stats_dtypes_shapes = dict.fromkeys(_ACCEPTANCES, (float, ())) | {"n_occupied": (int, ())}
     _state_class = StepMethodState
 
     def __init__(
@@ -39,23 +36,40 @@ class SplitMerge(BlockedStep):
         model = pm.modelcontext(model)
         if sweeps is not None and operator.index(sweeps) < 1:
             raise ValueError(f"sweeps must be at least 1, got {sweeps}")
-        wanted = set(
-            model.value_vars if vars is None else get_value_vars_from_user_vars(vars, model)
-        )
-        self.vars, self._updaters = [], []
-        for mixture in exact_mixtures(model, self.find_prior):
-            values = [model.rvs_to_values[rv] for rv in mixture.free_RVs]
-            if wanted.intersection(values):
-                self.vars += values
-                self._updaters.append(MixtureUpdater(model, mixture, sweeps))
-        if not self.vars or (vars is not None and not wanted.issubset(self.vars)):
+        wanted = None
+        if vars is not None:
+            wanted = {model.values_to_rvs[x] for x in get_value_vars_from_user_vars(vars, model)}
+        taken = self._take(model, wanted, sweeps, initial_point, compile_kwargs)
+        self.vars = [model.rvs_to_values[rv] for rv in taken]
+        self.var_names = [value.name for value in self.vars]
+        self.rng = get_random_generator(rng)
+
+    def _take(self, *arguments: Any, **options: Any) -> list[TensorVariable]:
+        """Prepare to sample the wanted variables, or if None all that suit, and list them."""
+        raise NotImplementedError
+
+
+class SplitMerge(SweepingStep):
+    """Runs the engine on each mixture whose family a subclass recognises."""
+
+    components_name: str
+    default_tune_steps = 200
+    stats_dtypes_shapes = dict.fromkeys(_ACCEPTANCES, (float, ())) | {"n_occupied": (int, ())}
+
+    def _take(
+        self, model: pm.Model, wanted: set[TensorVariable] | None, sweeps: int | None, *_: Any
+    ) -> list[TensorVariable]:
+        mixtures = exact_mixtures(model, self.find_prior)
+        chosen = [x for x in mixtures if wanted is None or wanted.intersection(x.free_RVs)]
+        taken = [rv for mixture in chosen for rv in mixture.free_RVs]
+        if not taken or not set(taken).issuperset(wanted or ()):
             raise ValueError(
                 f"{type(self).__name__} samples only the SparseWeights and {self.components_name} "
                 "of an observed mixture, and only if they feed no other variable or potential; "
                 "for other models use NutsWithJumps"
             )
-        self.var_names = [value.name for value in self.vars]
-        self.rng = get_random_generator(rng)
+        self._updaters = [MixtureUpdater(model, mixture, sweeps) for mixture in chosen]
+        return taken
 
     @property
     def sweeps(self) -> list[int]:
