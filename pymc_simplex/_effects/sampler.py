@@ -11,6 +11,7 @@ from pymc_simplex._effects.population import SCHEDULE, Population
 from pymc_simplex._effects.splits import split_or_merge
 
 _WARM_UP_SWEEPS = 48
+_TRIAL_SWEEPS = 24
 _SWEEPS_PER_POPULATION = 4
 _SWEEPS_BETWEEN_CHECKS = 16
 _SWEEPS_BETWEEN_CURVATURES = 24
@@ -41,52 +42,58 @@ class Sampler:
         self.set_gain(0.0)
 
     def choose_start(self, rng: np.random.Generator, log_count_prior: np.ndarray) -> None:
-        """Cut the population at random into the most segments, join them, and keep the best by BIC.
+        """Cut the population at random into the most segments, join them, and keep the likeliest.
 
         Spare segments that were left to the sampler would shrink onto a few groups that they fit by
         chance, and then last for thousands of sweeps.
         """
         groups, population = self.groups, self.population
-        (n_groups, size), counts = groups.state.effects.shape, 1 + np.arange(len(log_count_prior))
+        counts = 1 + np.arange(len(log_count_prior))
         allowed, trials = counts[log_count_prior > -np.inf], []
         population.start(rng, groups, np.where(counts == allowed[-1], 0, -np.inf))
         if len(counts) == 1:
             return
         population.schedule = SCHEDULE._replace(splits=0)
-        self._mean_log_likelihood(rng)  # Vectors from one population need a while to draw apart.
+        self._settle(rng, 2 * _TRIAL_SWEEPS)  # Vectors from one population are slow to draw apart.
+
+        def score(trial: Sampler, sweeps: int) -> float:
+            trial._settle(rng, _TRIAL_SWEEPS)
+            log_prior = log_count_prior[trial.population.chain.count - 1]
+            return trial._log_evidence(rng, sweeps) + log_prior
+
         for count in range(allowed[-1], allowed[0] - 1, -1):
             if count < allowed[-1]:
                 population.join_closest(rng, groups, np.where(counts == count, 0, -np.inf))
-            # A draw already falls short of the maximum by half a nat for each parameter.
-            score = self._mean_log_likelihood(rng) - count * (size + 1) * (np.log(n_groups) - 1) / 2
-            if count in allowed:
-                trials.append((score, copy(groups), copy(population)))
-                trials = [max(trials, key=lambda trial: trial[0])]
-        _, self.groups, self.population = trials[0]
+            trials.append((score(self, _TRIAL_SWEEPS), Sampler(copy(groups), copy(population))))
+            trials = sorted(trials, key=lambda trial: trial[0])[-2:]
+        # A short trial errs by several nats, so the best two run again for longer.
+        best = max((trial for _, trial in trials), key=lambda x: score(x, 4 * _TRIAL_SWEEPS))
+        self.groups, self.population = best.groups, best.population
         self.population.schedule = SCHEDULE
         self.population.chain.set_count_prior(log_count_prior)
 
-    def _mean_log_likelihood(self, rng: np.random.Generator) -> float:
-        """Let the chain settle, and average the log-likelihood with the vectors summed out."""
-        for sweep in range(_WARM_UP_SWEEPS // 2):
-            self.sweep(rng)
-            if sweep % 8 == 7:
-                self.groups.learn_curvature(0.15)
-        terms = []
-        for _ in range(_WARM_UP_SWEEPS // 2):
+    def _settle(self, rng: np.random.Generator, sweeps: int) -> None:
+        for _ in range(sweeps):
+            self.tune(rng, _SWEEPS_BETWEEN_CURVATURES // 3)
+
+    def _log_evidence(self, rng: np.random.Generator, sweeps: int) -> float:
+        """Average the log-likelihood with the vectors summed out, less the complexity."""
+        terms, complexities = [], []
+        for _ in range(sweeps):
             self.sweep(rng)
             terms.append(self.groups.evidence_terms(rng, self.population.segments()))
+            complexities.append(self.population.complexity(self.groups))
         approximate, here, drawn = np.nan_to_num(np.stack(terms, axis=1), nan=-1e100, neginf=-1e100)
         # The geometric bridge of Meng and Wong (1996) corrects each group's approximation.
         corrections = np.logaddexp.reduce(drawn / 2) - np.logaddexp.reduce(-here / 2)
-        return (approximate.mean(axis=0) + corrections).sum()
+        return (approximate.mean(axis=0) + corrections).sum() - np.mean(complexities)
 
-    def tune(self, rng: np.random.Generator) -> None:
-        """Do a sweep, and adapt the step sizes and the curvature."""
+    def tune(self, rng: np.random.Generator, interval: int = _SWEEPS_BETWEEN_CURVATURES) -> None:
+        """Do a sweep, and adapt the step sizes, and the curvature once in `interval` sweeps."""
         self.set_gain(0.1)
         self.sweep(rng)
         self.set_gain(0.0)
-        if self._sweeps % _SWEEPS_BETWEEN_CURVATURES == 0:
+        if self._sweeps % interval == 0:
             self.groups.learn_curvature(0.15)
 
     def sweep(self, rng: np.random.Generator) -> None:

@@ -48,6 +48,7 @@ def statistics(sampler):
     state, labels = sampler.groups.state, sampler.groups.labels
     weights, means, precisions, offsets = sampler.population.segments()
     variables = PRIOR.to_variables(sampler.population.chain.arrays)
+    variances = sampler.population.chain.arrays["variances"]
     gaps = state.effects - means[labels] - offsets
     typical = variables["rate"] / (PRIOR.least_shape + variables["pooling"])
     return {
@@ -57,6 +58,8 @@ def statistics(sampler):
         "effects": np.log1p(state.effects**2).mean(),
         "fit": state.by_group.sum(),
         "means": (means[labels] ** 2).mean(),
+        "widths": np.log(variances).sum(),
+        "means by widths": (means[labels] ** 2 / variances).mean(),
         "slopes": (sampler.population.slopes**2).mean(),
         "shared": state.shared[0] ** 2,
         "precision": np.linalg.slogdet(precisions[labels[0]])[1],
@@ -68,9 +71,7 @@ def statistics(sampler):
     }
 
 
-def geweke_scores(move, replicates, sabotage=None):
-    """Alternate new data and a move, from a prior draw: the joint law must not change."""
-    rng = np.random.default_rng(0)
+def new_sampler(rng, sabotage):
     likelihood, start = reference.Logistic(rng, N_GROUPS, 3), rng.standard_normal((N_GROUPS, SIZE))
     likelihood.draw(rng, start, 0)
     # The curvature stays as it is here, which is a poor fit to most of the later data.
@@ -79,7 +80,13 @@ def geweke_scores(move, replicates, sabotage=None):
     sampler.population.start(rng, groups, np.log(COUNT_PRIOR))
     if sabotage:
         sabotage(sampler)
-    changes = []
+    return sampler, groups, likelihood
+
+
+def geweke_scores(move, replicates, sabotage=None):
+    """Alternate new data and a move, from a prior draw: the joint law must not change."""
+    rng, changes = np.random.default_rng(0), []
+    sampler, groups, likelihood = new_sampler(rng, sabotage)
     for _ in range(replicates):
         set_to_prior_draw(rng, sampler)
         for turn in range(4):
@@ -100,6 +107,26 @@ def test_keeps_the_joint_distribution(move):
     scores = geweke_scores(move, 1000)
     assert "effects" in scores
     assert {name: z for name, z in scores.items() if not abs(z) < LIMIT} == {}
+
+
+def calibration_scores(replicates, sabotage=None):
+    """Run from another prior draw, and rank what made the data among the chain's last draws."""
+    rng, changes = np.random.default_rng(0), []
+    sampler, groups, likelihood = new_sampler(rng, sabotage)
+    for _ in range(replicates):
+        set_to_prior_draw(rng, sampler)
+        likelihood.draw(rng, groups.state.effects, groups.state.shared)
+        groups.state = likelihood.check(groups.state)
+        truth, ends = statistics(sampler), []
+        set_to_prior_draw(rng, sampler)
+        groups.state = likelihood.check(groups.state)
+        for _ in range(30):
+            sampler.sweep(rng)
+        for _ in range(4):
+            sampler.sweep(rng)
+            ends.append(statistics(sampler))
+        changes.append({x: np.sign([end[x] - truth[x] for end in ends]).mean() for x in truth})
+    return reference.z_scores(changes)
 
 
 class Uncorrected(Curvature):
@@ -123,6 +150,15 @@ def drop_normaliser_of_weights(sampler):
     sampler.population.chain.count_prior.log_birth_odds[:] -= np.log(np.arange(CAP) + 1)
 
 
+def forget_widths(sampler):
+    population = sampler.population
+    population._prior_precisions = lambda: np.ones((population.chain.count + 1, SIZE))
+
+
+def reverse_count_prior(sampler):
+    sampler.population.chain.set_count_prior(np.log(COUNT_PRIOR[::-1]))
+
+
 def forget_covariates(sampler):
     sampler.population._rows = lambda groups: groups.state.effects
 
@@ -134,12 +170,19 @@ def forget_covariates(sampler):
         ("segments", drop_proposal_density),
         ("shared", drop_prior_of_vectors),
         ("carry", miscount_jacobian),
+        ("carry", forget_widths),
         ("splits", drop_normaliser_of_weights),
         ("all", forget_covariates),
     ],
 )
 def test_the_check_catches_a_planted_fault(move, fault):
     assert max(map(abs, geweke_scores(move, 1000, fault).values())) > LIMIT
+
+
+@pytest.mark.slow
+def test_the_count_and_the_rest_are_calibrated_unless_there_is_a_fault():
+    assert {name: z for name, z in calibration_scores(200).items() if not abs(z) < LIMIT} == {}
+    assert abs(calibration_scores(200, reverse_count_prior)["count"]) > LIMIT
 
 
 @pytest.mark.slow

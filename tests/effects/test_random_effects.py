@@ -178,6 +178,22 @@ def test_thousands_of_groups_may_start_at_one_point():
     assert abs(draws["b_sd"].mean() - np.sqrt(y.var() - 0.36)) < 0.08
 
 
+@pytest.mark.slow
+def test_rankings_find_their_segments():
+    rng = np.random.default_rng(0)
+    kind, person = np.arange(80) < 25, np.arange(80).repeat(6)
+    tastes = STARTS_AND_SLOPES[kind.astype(int)] + 0.3 * rng.standard_normal((80, 2))
+    x = rng.standard_normal((len(person), 4, 2))
+    orders = np.argsort(-np.matvec(x, tastes[person]) - rng.gumbel(size=x.shape[:2]))
+    with pm.Model():
+        b = ps.RandomEffects("b", person, shape=2, max_segments=3)
+        ps.PerturbedRanking("order", (x * b[:, None]).sum(axis=-1), "gumbel", observed=orders)
+        idata = pm.sample(100, tune=10, chains=1, random_seed=0, quiet=True)
+        assert (ps.membership(idata).values.argmax(axis=1) == kind).all()
+    draws = idata.posterior["b_mean"].values[0]
+    assert (abs(draws.mean(axis=0) - tastes.mean(axis=0)) < 4 * draws.std(axis=0)).all()
+
+
 def test_density_and_draws_agree_with_scipy():
     with pm.Model() as model:
         ps.RandomEffects("b", ["x", "y", "x"], shape=2, max_segments=2, covariates=[1.0, 3.0])
