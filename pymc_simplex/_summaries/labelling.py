@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pymc_simplex._summaries.fit import Fit
-from pymc_simplex._summaries.matching import align, best_match, telling_rows
+from pymc_simplex._summaries.matching import aligned_mean, best_match, telling_rows
 from pymc_simplex._summaries.tiles import DataRows, evenly_spread
 
 _PILOT_DRAWS = 128
@@ -56,7 +56,7 @@ class Labelling:
         self._rows, _ = telling_rows(mixture, rows, pilot, _PILOT_ROWS)
         probabilities, log_density = mixture.probabilities(self._rows, pilot, on)
         start = _best_fitting(probabilities, log_density, self.count)
-        self._template = align(probabilities, np.ones(len(self._rows)), start).mean(axis=0)
+        self._template = aligned_mean(probabilities, np.ones(len(self._rows)), start)
         membership = mixture.mean_probabilities(rows, pilot, self.components(pilot))[: self.count]
         order = _biggest_first(membership, rows)
         self._template, self.rough_membership = self._template[order], membership[order]

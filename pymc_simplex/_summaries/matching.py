@@ -46,7 +46,7 @@ def best_match(overlaps: np.ndarray) -> np.ndarray:
     return places
 
 
-def align(
+def aligned_mean(
     probabilities: np.ndarray, weights: np.ndarray, template: np.ndarray | None = None
 ) -> np.ndarray:
     """Match each draw's (components, rows) probabilities to their mean, until that settles.
@@ -54,7 +54,6 @@ def align(
     This is the relabelling algorithm of Stephens (2000) with squared loss. Without a `template`,
     it starts from the one of a few draws that the others match best.
     """
-    lines = np.arange(len(probabilities))[:, None]
     if template is None:
 
         def loss(start: np.ndarray) -> float:
@@ -63,11 +62,14 @@ def align(
             return (start**2 @ weights).sum() - 2 * matched.sum() / len(probabilities)
 
         template = min(probabilities[evenly_spread(len(probabilities), _STARTS)], key=loss)
-    orders = np.empty(0, int)
     for _ in range(_MOST_ROUNDS):
-        previous, orders = orders, best_match((template * weights) @ probabilities.mT)
-        if np.array_equal(previous, orders):
+        previous, template = template, match(probabilities, weights, template).mean(axis=0)
+        if np.array_equal(previous, template):
             break
-        aligned = probabilities[lines, orders]
-        template = aligned.mean(axis=0)
-    return aligned
+    return template
+
+
+def match(probabilities: np.ndarray, weights: np.ndarray, template: np.ndarray) -> np.ndarray:
+    """Put each draw's (components, rows) probabilities in the order of the template's."""
+    orders = best_match((template * weights) @ probabilities.mT)
+    return probabilities[np.arange(len(orders))[:, None], orders]

@@ -9,13 +9,14 @@ import numpy as np
 
 from pymc_simplex._summaries.grouping.moments import component_moments
 from pymc_simplex._summaries.grouping.tree import Tree, grow_tree
-from pymc_simplex._summaries.matching import align, telling_rows
+from pymc_simplex._summaries.matching import aligned_mean, match, telling_rows
 from pymc_simplex._summaries.mixture import MixtureDraws
 from pymc_simplex._summaries.tiles import DataRows, evenly_spread
 
 MAX_OVERLAP, MIN_AGREEMENT = 0.8, 0.55
 MEASURED_ROWS = 4096
 PILOT_DRAWS = 6  # of each chain
+_TEMPLATE_DRAWS = 48
 _RESAMPLES = 32
 
 
@@ -126,7 +127,9 @@ class _Pilot:
                 cut = tree.cut(count)
                 names = np.unique(cut[cut >= 0])
                 lines[: len(names), : len(cut)] = cut == names[:, None]
-            aligned = align(members @ self._probabilities, self._weights.astype("f"))
+            joined, weights = members @ self._probabilities, self._weights.astype("f")
+            template = aligned_mean(joined[evenly_spread(len(joined), _TEMPLATE_DRAWS)], weights)
+            aligned = match(joined, weights, template)
             membership = aligned.reshape(self._n_chains, -1, *aligned.shape[1:]).mean(axis=1)
             labels = membership.sum(axis=0).argmax(axis=0)
             jaccards = [jaccard(labels, x, self._weights, count) for x in aligned.argmax(axis=1)]
