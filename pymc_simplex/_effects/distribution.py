@@ -21,9 +21,6 @@ from pymc_simplex._tables.numbers import read_numbers
 from pymc_simplex._weights import SparseWeights, log_count_probabilities
 
 _POOLING_PER_COEFFICIENT = 3.0
-# A segment costs the log of its mean's prior width in every coefficient. So that a generous scale
-# does not hide segments, each coefficient learns which of these fractions of it the means need.
-_WIDTHS = np.array([1, 1 / 2, 1 / 4, 1 / 8])
 # A sweep takes time in the cube of this number, for every group and segment.
 _MOST_COEFFICIENTS = 100
 
@@ -45,10 +42,9 @@ def RandomEffects(
 
         b_i \sim \sum_k w_k N(\mu_k + \Delta^T (x_i - \bar x), \Sigma_k)
 
-    The weights are `SparseWeights`. Each entry of a mean is normal around zero, with a standard
-    deviation of up to `scale` that is learned for each coefficient. The covariances are inverse
-    Wishart around a typical one, and the model learns both that and how closely they follow it.
-    `pm.sample` uses `RandomEffectsStep`, whatever the likelihood is.
+    The weights are `SparseWeights`, and each entry of a mean is :math:`N(0, \text{scale}^2)`. The
+    covariances are inverse Wishart around a typical one, and the model learns both that and how
+    closely they follow it. `pm.sample` uses `RandomEffectsStep`, whatever the likelihood is.
 
     Parameters
     ----------
@@ -130,7 +126,7 @@ def RandomEffects(
 
 def effects_prior(scale: np.ndarray, max_segments: int) -> GaussianPrior:
     """State the prior of the segments, as one of the Gaussian family."""
-    size, widths = len(scale), _WIDTHS if max_segments > 1 else _WIDTHS[:1]
+    size = len(scale)
     return GaussianPrior(
         covariance_type="full",
         is_vector=False,
@@ -143,8 +139,8 @@ def effects_prior(scale: np.ndarray, max_segments: int) -> GaussianPrior:
         learns_sharpness=True,
         floors=np.zeros((2, size)),
         typical_pooling=_POOLING_PER_COEFFICIENT * size * (max_segments > 1),
-        mean_variances=widths**2,
-        log_variance_probabilities=np.full((size, len(widths)), -np.log(len(widths))),
+        mean_variances=np.ones(1),
+        log_variance_probabilities=np.zeros((size, 1)),
     )
 
 

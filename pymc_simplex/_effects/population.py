@@ -23,8 +23,8 @@ SCHEDULE = Schedule(sweeps=3, births=4, splits=2)
 class Population:
     """The segments, in a chain of the Gaussian family whose rows are the groups' vectors.
 
-    All is in units of the prior's scale, and the covariates are standardised, so every slope is
-    standard normal under the prior.
+    All is in units of the prior's scale, and the covariates are standardised, so every mean and
+    every slope is standard normal under the prior.
     """
 
     def __init__(self, prior: GaussianPrior, covariates: np.ndarray) -> None:
@@ -99,7 +99,7 @@ class Population:
         """Draw the slopes and the means together, in a regression of the vectors."""
         _, means, precisions, _ = self.segments()
         design = self._design(groups)
-        precision = np.diag(self._prior_precisions().ravel())
+        precision = np.eye(design.shape[1] * means.shape[1])
         for k, own in enumerate(precisions):
             precision += np.kron(design[groups.labels == k].T @ design[groups.labels == k], own)
         shift = design.T @ np.matvec(precisions[groups.labels], groups.state.effects)
@@ -124,9 +124,8 @@ class Population:
         rotation = np.linalg.eigh(white.T @ white)[1]
         design = np.hstack([self._design(groups), white @ rotation])
         coefficients = np.vstack([means, self.slopes, rotation.T @ root])
-        sharpness = np.tile(2 * self.prior.hyper_shape * self.chain.arrays["sharpness"], (size, 1))
-        prior_precisions = np.vstack([self._prior_precisions(), sharpness])
-        power = 2 * self.prior.hyper_shape - size
+        prior_precisions, power = np.ones(coefficients.shape), 2 * self.prior.hyper_shape - size
+        prior_precisions[-size:] = 2 * self.prior.hyper_shape * self.chain.arrays["sharpness"]
         masses = np.tensordot(design.T**2, groups.curvature.information, 1)
         masses += prior_precisions[..., None] * np.eye(size)
         roots = np.linalg.inv(np.linalg.cholesky(masses))
@@ -162,16 +161,16 @@ class Population:
         method, a parameter adds half of `log(1 + information) + square - 1`, in its prior's units.
         """
         _, means, precisions, _ = self.segments()
-        (count, size), shape, variances = means.shape, self.shape, self.chain.arrays["variances"]
+        (count, size), shape = means.shape, self.shape
         members, whiteners = np.eye(count)[groups.labels].T, self.chain.arrays["whitener"][:count]
         sizes = members.sum(axis=1)[:, None]
         roots = posterior_roots(groups.curvature.information, precisions, groups.labels)
         # How many groups' worth of information a segment has, along each of its own axes.
         doubts = whiteners @ np.tensordot(members, roots.mT @ roots, 1) @ whiteners.mT
         seen = sizes[..., None] * np.eye(size) - doubts
-        information = whiteners.mT @ seen @ whiteners * variances
+        information = whiteners.mT @ seen @ whiteners
         total = np.linalg.slogdet(np.eye(size) + information)[1].sum()
-        total += (means**2 / variances - 1).sum()
+        total += (means**2 - 1).sum()
         # An entry of a covariance needs both its axes seen. The typical one gets what is left over.
         axes, (rows, columns) = np.linalg.eigvalsh(seen), np.triu_indices(size)
         entries = axes[:, rows] * axes[:, columns] / np.maximum(sizes, 1) / (2 * shape)
@@ -182,11 +181,6 @@ class Population:
         total = total / 2 + shape * (ratios - 1 - np.log(ratios) - expected).sum()
         # The weights have the prior density (count - 1)!, and the segments come in any order.
         return total - dirichlet.entropy(1 + sizes[:, 0]) - gammaln(count) - gammaln(count + 1)
-
-    def _prior_precisions(self) -> np.ndarray:
-        """Return those of the means and the slopes, in the order of `_design`."""
-        means = np.tile(1 / self.chain.arrays["variances"], (self.chain.count, 1))
-        return np.vstack([means, np.ones(self.slopes.shape)])
 
     def _rows(self, groups: Groups) -> np.ndarray:
         return groups.state.effects - self.offsets()

@@ -48,9 +48,7 @@ def split_or_merge(rng: np.random.Generator, groups: Groups, population: Populat
     terms = log_likelihoods + np.log(shares)
     log_odds = (np.logaddexp(terms[:, 1], terms[:, 2]) - terms[:, 0]).sum()
     log_odds += chain.count_prior.log_birth_odds[fewer - 1] + np.log(weight)
-    variances = chain.arrays["variances"]
-    log_odds += (three**2 / variances + np.log(variances)).sum(axis=1) @ [1, -1, -1] / 2
-    log_odds -= _log_gap_density(gap, roots[0])
+    log_odds += np.vecdot(three, three) @ [1, -1, -1] / 2 - _log_gap_density(gap, roots[0])
     if not (log_odds if is_split else -log_odds) + corrections.sum() > -rng.standard_exponential():
         return
 

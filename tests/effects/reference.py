@@ -29,10 +29,9 @@ def draw_populations(rng, n):
     hyper_rate = (hyper_shape / shape[:, None] * sharpness)[..., None] * np.eye(SIZE)
     rate = wisharts(rng, hyper_shape, hyper_rate)
     precisions = wisharts(rng, shape[:, None], rate[:, None].repeat(CAP, axis=1))
-    widths = rng.choice([1, 1 / 2, 1 / 4, 1 / 8], (n, 1, SIZE))
     return {
         "weights": weights / weights.sum(axis=1, keepdims=True),
-        "mean": widths * rng.standard_normal((n, CAP, SIZE)),
+        "mean": rng.standard_normal((n, CAP, SIZE)),
         "covariance": np.linalg.inv(precisions),
         "rate": rate,
         "pooling": pooling,

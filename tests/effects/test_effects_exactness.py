@@ -48,7 +48,6 @@ def statistics(sampler):
     state, labels = sampler.groups.state, sampler.groups.labels
     weights, means, precisions, offsets = sampler.population.segments()
     variables = PRIOR.to_variables(sampler.population.chain.arrays)
-    variances = sampler.population.chain.arrays["variances"]
     gaps = state.effects - means[labels] - offsets
     typical = variables["rate"] / (PRIOR.least_shape + variables["pooling"])
     return {
@@ -58,8 +57,6 @@ def statistics(sampler):
         "effects": np.log1p(state.effects**2).mean(),
         "fit": state.by_group.sum(),
         "means": (means[labels] ** 2).mean(),
-        "widths": np.log(variances).sum(),
-        "means by widths": (means[labels] ** 2 / variances).mean(),
         "slopes": (sampler.population.slopes**2).mean(),
         "shared": state.shared[0] ** 2,
         "precision": np.linalg.slogdet(precisions[labels[0]])[1],
@@ -150,11 +147,6 @@ def drop_normaliser_of_weights(sampler):
     sampler.population.chain.count_prior.log_birth_odds[:] -= np.log(np.arange(CAP) + 1)
 
 
-def forget_widths(sampler):
-    population = sampler.population
-    population._prior_precisions = lambda: np.ones((population.chain.count + 1, SIZE))
-
-
 def reverse_count_prior(sampler):
     sampler.population.chain.set_count_prior(np.log(COUNT_PRIOR[::-1]))
 
@@ -170,7 +162,6 @@ def forget_covariates(sampler):
         ("segments", drop_proposal_density),
         ("shared", drop_prior_of_vectors),
         ("carry", miscount_jacobian),
-        ("carry", forget_widths),
         ("splits", drop_normaliser_of_weights),
         ("all", forget_covariates),
     ],
