@@ -101,7 +101,7 @@ def geweke_scores(move, replicates, sabotage=None):
 @pytest.mark.slow
 @pytest.mark.parametrize("move", MOVES)
 def test_keeps_the_joint_distribution(move):
-    scores = geweke_scores(move, 1000)
+    scores = geweke_scores(move, 3000)
     assert "effects" in scores
     assert {name: z for name, z in scores.items() if not abs(z) < LIMIT} == {}
 
@@ -167,7 +167,7 @@ def forget_covariates(sampler):
     ],
 )
 def test_the_check_catches_a_planted_fault(move, fault):
-    assert max(map(abs, geweke_scores(move, 1000, fault).values())) > LIMIT
+    assert max(map(abs, geweke_scores(move, 3000, fault).values())) > LIMIT
 
 
 @pytest.mark.slow
