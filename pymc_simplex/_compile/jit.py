@@ -59,7 +59,8 @@ def inline[F: Callable[..., Any]](function: F) -> F:
 
 def nonallocating[F: Callable[..., Any]](function: F) -> F:
     """Make a `subroutine` that allocates nothing, and so need not count references to arrays."""
-    return cast(F, register_jitable(_nrt=False, **_SUBROUTINE)(function))
+    # Numba would otherwise copy it, and all that it calls, into any caller that is itself inlined.
+    return cast(F, register_jitable(_nrt=False, forceinline=False, **_SUBROUTINE)(function))
 
 
 def kernel_for(module: str, function: Any) -> Any:
