@@ -19,6 +19,8 @@ from pymc_simplex._compile.pipeline import KernelCompiler, SamplerCompiler, Subr
 _OPTIONS = {"fastmath": {"contract"}, "error_model": "numpy"}
 _KERNEL = {"cache": True, "nogil": True, "no_cfunc_wrapper": True, **_OPTIONS}
 _SUBROUTINE = {"pipeline_class": SubroutineCompiler, **_OPTIONS}
+# Inlining would be inherited too, and a function compiles again for callers with other flags.
+_NONALLOCATING = {"_nrt": False, "forceinline": False, **_SUBROUTINE}
 
 
 @cache
@@ -59,8 +61,7 @@ def inline[F: Callable[..., Any]](function: F) -> F:
 
 def nonallocating[F: Callable[..., Any]](function: F) -> F:
     """Make a `subroutine` that allocates nothing, and so need not count references to arrays."""
-    # Numba would otherwise copy it, and all that it calls, into any caller that is itself inlined.
-    return cast(F, register_jitable(_nrt=False, forceinline=False, **_SUBROUTINE)(function))
+    return cast(F, register_jitable(**_NONALLOCATING)(function))
 
 
 def kernel_for(module: str, function: Any) -> Any:
@@ -73,21 +74,13 @@ def kernel_for(module: str, function: Any) -> Any:
     return kernel(copy, SamplerCompiler)
 
 
-def method[F: Callable[..., Any]](prototype: F, forceinline: bool = False) -> F:
+def method[F: Callable[..., Any]](prototype: F) -> F:
     """Let kernels call the method of this name on any `NamedTuple` that has it."""
-    name, options = prototype.__name__, {"_nrt": False, "forceinline": forceinline, **_SUBROUTINE}
+    name = prototype.__name__
 
-    @overload_method(numba.types.BaseNamedTuple, name, strict=False, jit_options=options)
+    @overload_method(numba.types.BaseNamedTuple, name, strict=False, jit_options=_NONALLOCATING)
     @wraps(prototype)
     def choose(self: Any, *arguments: Any) -> Any:
         return getattr(self.instance_class, name, prototype)
 
     return prototype
-
-
-def inline_method[F: Callable[..., Any]](prototype: F) -> F:
-    """Make a `method` that is copied into its callers, which spares them passing the whole tuple.
-
-    Each copy takes time to compile, so this suits methods that are small or have few callers.
-    """
-    return method(prototype, forceinline=True)

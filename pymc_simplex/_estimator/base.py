@@ -17,6 +17,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state, check_scalar, get_tags
 from sklearn.utils.validation import check_array, check_is_fitted
+from threadpoolctl import threadpool_limits
 
 from pymc_simplex._estimator.clean_table import CleanTable
 from pymc_simplex._estimator.progress import Monitor
@@ -95,7 +96,8 @@ class SampledMixture(BaseEstimator):
     def _fit_quietly(self, X: Any, sample_weight: Any, weight_type: WeightType) -> list[Warning]:
         self._check_parameters()
         seed = check_random_state(self.random_state).randint(2**31 - 1)
-        with Monitor(self.progressbar) as monitor:
+        # The matrices are small, so more threads of BLAS would only spin on the chains' cores.
+        with Monitor(self.progressbar) as monitor, threadpool_limits(1, "blas"):
             # 1. Read the table.
             frame = self._read(X, least_rows=2)
             repeats, weights = read_weights(sample_weight, weight_type, frame.cells)
@@ -212,7 +214,8 @@ class SampledMixture(BaseEstimator):
         if fit.table_columns is not None:
             estimator.set_params(column_types=[column.type for column in fit.table_columns.all])
         seeds = check_random_state(self.random_state).randint(2**31 - 1, size=n_resamples)
-        with Monitor(self.progressbar) as monitor:
+        # Refits in threads would otherwise restore one another's limit, and leave it in place.
+        with Monitor(self.progressbar) as monitor, threadpool_limits(1, "blas"):
             jaccards = mean_jaccards(
                 partial(_refit, estimator, frame),
                 self.labels_,

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from pymc_simplex._compile.jit import inline_method, method
+from pymc_simplex._compile.jit import method
 from pymc_simplex._compile.linalg import Array, Indices
 
 LEFT, RIGHT, WHOLE = -3, -2, -1
@@ -26,7 +26,7 @@ plain_int: Any = np.intp
 class Family:
     """The methods of a family. One that leaves out an optional method gets the version here."""
 
-    @inline_method
+    @method
     def add_log_densities(self, k: int, out: Array) -> None:
         """Add to `out` each row's log density under component `k`."""
         raise NotImplementedError
@@ -36,37 +36,37 @@ class Family:
         """Draw the parameters of a component that holds no rows."""
         raise NotImplementedError
 
-    @inline_method
+    @method
     def copy_parameters(self, source: int, target: int) -> None:
         """Overwrite one slot's parameters with another's."""
         raise NotImplementedError
 
-    @inline_method
+    @method
     def measure(self, labels: Array, count: int) -> None:
         """Compute the statistics of the first `count` components from the rows' labels."""
         raise NotImplementedError
 
-    @inline_method
+    @method
     def clear_statistics(self, k: int) -> None:
         """Forget the rows of a slot."""
         raise NotImplementedError
 
-    @inline_method
+    @method
     def add_statistics(self, source: int, target: int) -> None:
         """Add the rows of one slot to another."""
         raise NotImplementedError
 
-    @inline_method
+    @method
     def add_rows(self, k: int, batch: Indices, included: Array) -> None:
         """Add to a slot those rows of the batch where `included` is 1 rather than 0."""
         raise NotImplementedError
 
-    @inline_method
+    @method
     def prepare_predictive(self, k: int) -> None:
         """Get ready for calls of `add_log_predictive`, from the slot's present statistics."""
         raise NotImplementedError
 
-    @inline_method
+    @method
     def add_log_predictive(self, k: int, batch: Indices, out: Array) -> None:
         """Add to `out` the log density of the batch's rows given the slot's rows.
 
@@ -87,7 +87,7 @@ class Family:
         """Draw a slot's parameters given its rows. `log_evidence(k)` has just been called."""
         raise NotImplementedError
 
-    @inline_method
+    @method
     def update(self, rng: Generator, labels: Array, filled: int) -> None:
         """Update the components that hold rows, and the parameters that they share."""
         raise NotImplementedError
@@ -107,20 +107,20 @@ class Family:
         """
         return 0.0
 
-    @inline_method
+    @method
     def draw_latent(self, rng: Generator, labels: Array, count: int) -> None:
         """Draw what the densities sum out but the statistics need, such as missing cells."""
 
-    @inline_method
+    @method
     def load_batch(self, batch: Indices) -> None:
         """Gather a batch's rows, once for all the calls that follow with that batch."""
 
-    @inline_method
+    @method
     def draw_newborn(self, rng: Generator, k: int) -> None:
         """Propose the parameters of a new component."""
         self.draw_from_prior(rng, k)
 
-    @inline_method
+    @method
     def log_newborn_ratio(self, k: int, densities: Array, scales: Array, log_unit: float) -> float:
         """Return log(density of `draw_newborn` / prior density) at component `k`.
 
@@ -128,10 +128,10 @@ class Family:
         """
         return 0.0
 
-    @inline_method
+    @method
     def begin_move(self, first: int, second: int, filled: int) -> None:
         """Hear which clusters a split or merge concerns. For a split, `second` is `first`."""
 
-    @inline_method
+    @method
     def finish_move(self, k: int, filled: int) -> None:
         """Hear that the parameters proposed in slot `k` have been accepted."""
