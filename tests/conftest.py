@@ -9,6 +9,8 @@ from pytensor.compile.inner_function import HasInnerFunction, link_only_mode
 
 # So that NumPyro runs its chains on separate devices.
 os.environ["JAX_NUM_CPU_DEVICES"] = "2"
+# The workers fill the cores, so threads of BLAS and OpenMP would only spin.
+os.environ["OMP_NUM_THREADS"] = "1"
 # A shell ignores Ctrl-C in a background job, and some tests need it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

@@ -66,9 +66,12 @@ class SampledMixture(BaseEstimator):
         raise NotImplementedError
 
     def _group(
-        self, idata: xr.DataTree, table: CleanTable, plan: Plan, seed: int
+        self, idata: xr.DataTree, table: CleanTable, plan: Plan, seed: int, is_last: bool
     ) -> tuple[xr.DataTree, str, bool]:
-        """Return the tree with its clusters, any problem, and whether to stop sampling."""
+        """Return the tree with its clusters, any problem, and whether to stop sampling.
+
+        The clusters may be left out if another round is to follow.
+        """
         raise NotImplementedError
 
     def _describe(self, fit: Fit, labelling: Labelling) -> dict[str, Any]:
@@ -112,7 +115,8 @@ class SampledMixture(BaseEstimator):
             for posterior in self._rounds(plan, start):
                 monitor.begin("Grouping the components")
                 idata, n_rounds = table.with_draws(posterior, plan.log_count_prior), n_rounds + 1
-                idata, problem, is_settled = self._group(idata, table, plan, seed)
+                is_last = n_rounds == plan.max_rounds
+                idata, problem, is_settled = self._group(idata, table, plan, seed, is_last)
                 if is_settled:
                     break
 

@@ -21,7 +21,7 @@ from pymc_simplex._estimator.weights import repeat_rows
 from pymc_simplex._families.table.column_types import ColumnTypes, describe_columns
 from pymc_simplex._families.table.scaling import scale_prior
 from pymc_simplex._summaries.fit import Fit
-from pymc_simplex._summaries.grouping.cut import MAX_OVERLAP, MIN_AGREEMENT, group_components
+from pymc_simplex._summaries.grouping.cut import MAX_OVERLAP, MIN_AGREEMENT, Trees
 from pymc_simplex._summaries.labelling import Labelling
 from pymc_simplex._summaries.saved_fit import TABLE_MARK, saved_fit
 from pymc_simplex._tables.frames import Frame
@@ -242,13 +242,17 @@ class BayesianClustering(ClusterMixin, SampledMixture):
     _rounds = staticmethod(more_chains)
 
     def _group(
-        self, idata: xr.DataTree, table: CleanTable, plan: Plan, seed: int
+        self, idata: xr.DataTree, table: CleanTable, plan: Plan, seed: int, is_last: bool
     ) -> tuple[xr.DataTree, str, bool]:
         fit = saved_fit(idata)
         limits, are_classes = self._limits, "c_mean" not in fit.posterior
-        cluster_of, repeatability, have_rows, recur = group_components(
+        trees = Trees(
             fit.components, fit.rows, fit.shape[0], limits, self.max_overlap, self.min_agreement
         )
+        repeatability = trees.repeatability
+        if repeatability < _GOOD_REPEATABILITY and not (is_last or limits):
+            return idata, "", False
+        cluster_of, have_rows, recur = trees.cut()
         # Latent classes may overlap as much as they like, but components of measurements may not.
         is_cut = limits and not (have_rows and (recur or are_classes))
         if limits and is_cut:

@@ -8,7 +8,7 @@ from sklearn.cluster import KMeans
 from sklearn.preprocessing import StandardScaler
 
 from pymc_simplex._summaries.fit import Fit
-from pymc_simplex._summaries.grouping.cut import group_components
+from pymc_simplex._summaries.grouping.cut import Trees
 from pymc_simplex._summaries.labelling import Labelling
 from pymc_simplex._summaries.tiles import DataRows
 
@@ -17,7 +17,7 @@ _APART = 1e3  # a distance between clusters that dwarfs all those within them
 
 def cut_up(fit: Fit, count: int, values: np.ndarray) -> np.ndarray:
     """Label rows by the clusters of the default rule, split by k-means until there are `count`."""
-    found = group_components(fit.components, fit.rows, fit.shape[0], (1, count)).cluster_of
+    found = Trees(fit.components, fit.rows, fit.shape[0], (1, count)).cut().cluster_of
     fit = replace(fit, posterior=fit.posterior.assign(cluster_of=as_draws(found, fit)))
     labels, _ = Labelling(fit).labels(DataRows(values))
     numbers, indicators, _ = fit.components.coordinates(values)

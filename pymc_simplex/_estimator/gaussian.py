@@ -182,7 +182,7 @@ class SparseGaussianMixture(DensityMixin, SampledMixture):
     _rounds = staticmethod(longer_chains)
 
     def _group(
-        self, idata: xr.DataTree, table: CleanTable, plan: Plan, seed: int
+        self, idata: xr.DataTree, table: CleanTable, plan: Plan, seed: int, is_last: bool
     ) -> tuple[xr.DataTree, str, bool]:
         """Leave each component a cluster of its own."""
         fit = saved_fit(idata)

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 
 from pymc_simplex._plots import style
 from pymc_simplex._summaries.fit import Fit, Level
-from pymc_simplex._summaries.grouping.cut import MAX_OVERLAP, group_components
+from pymc_simplex._summaries.grouping.cut import MAX_OVERLAP, Trees
 from pymc_simplex._summaries.grouping.nesting import Nesting, typical_nesting
 from pymc_simplex._summaries.joining import JoinedDraws
 from pymc_simplex._summaries.labelling import Labelling
@@ -87,7 +87,7 @@ def _is_default(fit: Fit, count: int | None) -> bool:
 
 
 def _default_count(fit: Fit, max_overlap: float) -> int:
-    grouping = group_components(fit.components, fit.rows, fit.shape[0], max_overlap=max_overlap)
+    grouping = Trees(fit.components, fit.rows, fit.shape[0], max_overlap=max_overlap).cut()
     return int(np.bincount(JoinedDraws(fit.components, grouping.cluster_of).counts).argmax())
 
 

@@ -11,7 +11,7 @@ import xarray as xr
 
 from pymc_simplex._families.table.columns import Columns
 from pymc_simplex._summaries.graph import MixtureGraph
-from pymc_simplex._summaries.grouping.cut import group_components
+from pymc_simplex._summaries.grouping.cut import Trees
 from pymc_simplex._summaries.joining import JoinedDraws
 from pymc_simplex._summaries.mixture import GaussianDraws, MixtureDraws
 from pymc_simplex._summaries.tiles import DataRows, evenly_spread
@@ -125,7 +125,7 @@ class Fit(Posterior):
             return self.components
         if "cluster_of" in self.posterior:
             return JoinedDraws(self.components, flat(self.posterior, "cluster_of"))
-        grouping = group_components(self.components, self.rows, self.shape[0])
+        grouping = Trees(self.components, self.rows, self.shape[0]).cut()
         return JoinedDraws(self.components, grouping.cluster_of)
 
     def rows_along(self, feature: int, values: Any) -> DataRows:

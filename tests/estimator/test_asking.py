@@ -13,6 +13,7 @@ from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import pymc_simplex as ps
 from pymc_simplex._sampler.engine.chain import Chain
@@ -83,6 +84,19 @@ def test_real_groups_are_stable_and_cuts_through_a_round_one_are_not():
     assert (fit().stability(3) > 0.95).all()
     blob = np.random.default_rng(0).normal(size=(300, 4))
     assert fit(blob, n_clusters=4).stability(3).mean() < 0.75
+
+
+def test_blas_has_one_thread_in_a_fit_and_gets_its_own_back(monkeypatch):
+    def threads():
+        return {x["num_threads"] for x in threadpool_info() if x["user_api"] == "blas"}
+
+    seen, disperse = [], Chain.disperse
+    monkeypatch.setattr(Chain, "disperse", lambda *x: (seen.append(threads()), disperse(*x)))
+    with threadpool_limits(2, "blas"), parallel_config("threading"):
+        before = threads()
+        fit(n_jobs=2).stability(3)
+        assert threads() == before
+    assert set.union(*seen) == {1}
 
 
 def test_a_fit_frees_its_chains_without_the_garbage_collector(monkeypatch):

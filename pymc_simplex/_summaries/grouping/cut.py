@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pymc_simplex._summaries.grouping.moments import component_moments
+from pymc_simplex._summaries.grouping.moments import Moments, component_moments
 from pymc_simplex._summaries.grouping.tree import Tree, grow_tree
 from pymc_simplex._summaries.matching import aligned_mean, match, telling_rows
 from pymc_simplex._summaries.mixture import MixtureDraws
@@ -28,58 +28,79 @@ class Grouping(NamedTuple):
     cluster_of : ndarray
         (draws, components), the cluster that each component is part of. It is -1 for one that is
         off, or whose rows are stray.
-    repeatability : float
-        The adjusted Rand index to expect between these clusters and those of other chains.
     have_rows, recur : bool
         Whether each of the clusters that were asked for has rows, and whether most draws have them.
     """
 
     cluster_of: np.ndarray
-    repeatability: float
     have_rows: bool
     recur: bool
 
 
-def group_components(
-    mixture: MixtureDraws,
-    rows: DataRows,
-    n_chains: int,
-    limits: tuple[int, int] | None = None,
-    max_overlap: float = MAX_OVERLAP,
-    min_agreement: float = MIN_AGREEMENT,
-) -> Grouping:
-    """Grow each draw's tree, and cut them all. `limits` are the fewest and the most clusters."""
-    draws = np.arange(len(mixture.counts))
-    rows, weights = telling_rows(mixture, rows, draws, MEASURED_ROWS)
-    moments = list(component_moments(mixture, rows, weights, draws))
-    tree = cache(lambda draw: grow_tree(moments[draw], max_overlap))
+class Trees:
+    """Each draw's tree, and the level to cut at. `limits` are the fewest and the most clusters.
 
-    pilot = _Pilot(mixture, rows, weights, tree, n_chains)
-    fewest, most = limits or (1, mixture.counts.max())
-    count, repeatability = pilot.choose(fewest, most, min_agreement)
+    Attributes
+    ----------
+    repeatability : float
+        The adjusted Rand index to expect between these clusters and those of other chains. It takes
+        only a few draws of each chain, and the others are not measured before `cut`.
+    """
 
-    # Each component goes to the cluster that has most of its rows, so that all the draws agree.
-    on, members = mixture.components_on(draws), np.eye(count)[pilot.level(count).labels]
-    held = np.zeros((*on.shape, count))
-    for tile in mixture.tiles(rows, draws, on):
-        held[tile.draws] += tile.shares * weights[tile.rows] @ members[tile.rows]
-    clusters = [
-        np.where(x.is_stray, -1, held[i, : len(x.sizes)].argmax(axis=1))
-        for i, x in enumerate(moments)
-    ]
-    lacks = np.array([_count(x) < count for x in clusters])
-    recur = lacks.mean() < 1 / 2
-    # A draw that lacks a cluster counts as one with fewer, which is doubt about the count. So does
-    # one whose own tree has another number of distinct groups, unless the chains have cut that.
-    for draw in draws:
-        if not limits and count == pilot.n_distinct != tree(draw).n_distinct:
-            clusters[draw] = tree(draw).cut(tree(draw).n_distinct)
-        elif lacks[draw] and (limits or not recur):
-            clusters[draw] = tree(draw).cut(count)
-    cluster_of = np.full(mixture.weights.shape, -1)
-    cluster_of[np.nonzero(on >= 0)[0], on[on >= 0]] = np.concatenate(clusters)
-    have_rows = members.any(axis=0).all() and min(map(_count, clusters)) >= fewest
-    return Grouping(cluster_of, repeatability, have_rows, recur)
+    def __init__(
+        self,
+        mixture: MixtureDraws,
+        rows: DataRows,
+        n_chains: int,
+        limits: tuple[int, int] | None = None,
+        max_overlap: float = MAX_OVERLAP,
+        min_agreement: float = MIN_AGREEMENT,
+    ) -> None:
+        self._mixture, self._limits = mixture, limits
+        self._draws = np.arange(len(mixture.counts))
+        self._rows, self._weights = telling_rows(mixture, rows, self._draws, MEASURED_ROWS)
+        self._moments = moments = dict[int, Moments]()
+        self._tree = cache(lambda draw: grow_tree(moments[draw], max_overlap))
+
+        by_chain = self._draws.reshape(n_chains, -1)
+        few = by_chain[:, evenly_spread(by_chain.shape[1], PILOT_DRAWS)]
+        self._measure(few.ravel())
+        self._pilot = _Pilot(mixture, self._rows, self._weights, self._tree, few)
+        self._fewest, most = limits or (1, mixture.counts.max())
+        self._count, self.repeatability = self._pilot.choose(self._fewest, most, min_agreement)
+
+    def _measure(self, draws: np.ndarray) -> None:
+        if len(draws):
+            moments = component_moments(self._mixture, self._rows, self._weights, draws)
+            self._moments.update(zip(draws.tolist(), moments, strict=True))
+
+    def cut(self) -> Grouping:
+        """Cut all the trees."""
+        mixture, draws, count, tree = self._mixture, self._draws, self._count, self._tree
+        self._measure(np.setdiff1d(draws, list(self._moments)))
+
+        # Each component goes to the cluster that has most of its rows, so that all the draws agree.
+        on, members = mixture.components_on(draws), np.eye(count)[self._pilot.level(count).labels]
+        held = np.zeros((*on.shape, count))
+        for tile in mixture.tiles(self._rows, draws, on):
+            held[tile.draws] += tile.shares * self._weights[tile.rows] @ members[tile.rows]
+        clusters = [
+            np.where(self._moments[draw].is_stray, -1, held[draw, :size].argmax(axis=1))
+            for draw, size in enumerate(mixture.counts)
+        ]
+        lacks = np.array([_count(x) < count for x in clusters])
+        recur = lacks.mean() < 1 / 2
+        # A draw that lacks a cluster counts as one with fewer, which is doubt about the count. So
+        # does one whose own tree has another number of distinct groups, unless the chains cut that.
+        for draw in draws.tolist():
+            if not self._limits and count == self._pilot.n_distinct != tree(draw).n_distinct:
+                clusters[draw] = tree(draw).cut(tree(draw).n_distinct)
+            elif lacks[draw] and (self._limits or not recur):
+                clusters[draw] = tree(draw).cut(count)
+        cluster_of = np.full(mixture.weights.shape, -1)
+        cluster_of[np.nonzero(on >= 0)[0], on[on >= 0]] = np.concatenate(clusters)
+        have_rows = members.any(axis=0).all() and min(map(_count, clusters)) >= self._fewest
+        return Grouping(cluster_of, have_rows, recur)
 
 
 def _count(clusters: np.ndarray) -> int:
@@ -107,10 +128,9 @@ class _Pilot:
         rows: DataRows,
         weights: np.ndarray,
         tree: Callable[[int], Tree],
-        n_chains: int,
+        by_chain: np.ndarray,
     ) -> None:
-        by_chain = np.arange(len(mixture.counts)).reshape(n_chains, -1)
-        draws = by_chain[:, evenly_spread(by_chain.shape[1], PILOT_DRAWS)].ravel()
+        draws, n_chains = by_chain.ravel(), len(by_chain)
         probabilities, _ = mixture.probabilities(rows, draws, mixture.components_on(draws))
         self._probabilities, self._trees = (
             probabilities.astype("f"),
