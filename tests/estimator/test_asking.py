@@ -141,6 +141,7 @@ def test_latent_classes_that_the_table_lacks_are_cuts_and_say_so():
     assert set(model.labels_) == set(range(6))
 
 
+@pytest.mark.slow
 def test_weak_latent_classes_that_are_asked_for_are_seldom_cuts():
     rng, chances = np.random.default_rng(0), np.repeat([[0.7, 0.7], [0.7, 0.3], [0.3, 0.3]], 3, 1)
     with warnings.catch_warnings(record=True, action="always") as caught:

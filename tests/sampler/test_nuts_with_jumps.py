@@ -40,6 +40,7 @@ def assert_mean_is(draws, expected):
     assert abs(draws.mean() - expected) < 4 * az.mcse(np.asarray(draws, dtype=float))
 
 
+@pytest.mark.slow
 def test_plain_sampling_gives_the_enumerated_posterior(model):
     idata = pm.sample(2000, tune=300, chains=2, model=model, target_accept=0.9, **QUIETLY)
     assert worst_z_score(idata.posterior["w"]) < 4
