@@ -24,7 +24,7 @@ from pymc_simplex._estimator.progress import Monitor
 from pymc_simplex._estimator.rounds import Start
 from pymc_simplex._estimator.sampling import Chains, Plan
 from pymc_simplex._estimator.stability import mean_jaccards
-from pymc_simplex._estimator.weights import WeightType, read_weights
+from pymc_simplex._estimator.weights import WeightType, in_order_of, read_weights
 from pymc_simplex._summaries.count import CountWarning, cap_problem, tabulate_counts
 from pymc_simplex._summaries.fit import Fit
 from pymc_simplex._summaries.labelling import Labelling
@@ -103,7 +103,7 @@ class SampledMixture(BaseEstimator):
         with Monitor(self.progressbar) as monitor, threadpool_limits(1, "blas"):
             # 1. Read the table.
             frame = self._read(X, least_rows=2)
-            repeats, weights = read_weights(sample_weight, weight_type, frame.cells)
+            repeats, weights = read_weights(in_order_of(X, sample_weight), weight_type, frame.cells)
             table = self._clean(frame, repeats)
             table = replace(table, constants=table.constants | weights)
 

@@ -9,11 +9,24 @@ import pandas as pd
 from pymc_simplex._families.cleaning import are_copies, distinct_rows
 from pymc_simplex._summaries.mixture import MixtureDraws
 from pymc_simplex._summaries.tiles import DataRows
+from pymc_simplex._tables.rows import match_rows
 from pymc_simplex._tables.weights import check_weights
 
 type WeightType = Literal["survey", "frequency"] | None
 
 _MOST_ROWS = 2_000_000
+
+
+def in_order_of(X: Any, sample_weight: Any) -> Any:
+    """Match a series of weights to a pandas table by their index."""
+    if not (isinstance(sample_weight, pd.Series) and isinstance(X, pd.DataFrame | pd.Series)):
+        return sample_weight
+    if (matched := match_rows(sample_weight.to_frame(), X.index, "sample_weight")) is None:
+        raise ValueError(
+            f"sample_weight must have a weight for each of the {len(X)} rows, on their index or in "
+            f"their order; it has {len(sample_weight)}, which begin {list(sample_weight.index[:3])}"
+        )
+    return matched.iloc[:, 0]
 
 
 def read_weights(
@@ -44,9 +57,11 @@ def read_weights(
 
 def _are_counts(weights: np.ndarray, cells: pd.DataFrame) -> bool:
     """Tell whether whole numbers are plainly frequencies, and ask if it matters and they aren't."""
-    # No respondent stands for one person, while counts of rows are often one.
-    ones = np.mean(weights[weights > 0] == 1)
-    if ones > 1 / 2 or (ones > 0 and not weights.all()):  # as in a subset or a resample
+    sizes, rows_with = np.unique(weights[weights > 0], return_counts=True)
+    # Rows are most often seen once, and next most often twice. Design weights follow no such order.
+    commonest = sizes[np.argsort(-rows_with, kind="stable")[:2]].tolist()
+    ones = rows_with[0] / rows_with.sum() if commonest in ([1], [1, 2]) else 0
+    if ones > 1 / 2:  # as in a subset or a resample
         return True
     columns = [column for _, column in cells[weights > 0].infer_objects().items()]
     levels = np.array([column.nunique() for column in columns])
@@ -61,18 +76,21 @@ def _are_counts(weights: np.ndarray, cells: pd.DataFrame) -> bool:
         return True
     if not are_patterns and np.ptp(weights[weights > 0]) == 0:
         return False  # a sample in which everyone stands for as many people
-    if are_copies(rows, totals, is_number & (levels > 2)):
+    # scikit-learn takes such weights for repeats, as its own resampling makes them.
+    run_from_zero = not weights.all() and sizes[-1] == len(sizes)
+    if not run_from_zero and are_copies(rows, totals, is_number & (levels > 2)):
         return False  # Both kinds give the same clusters, and this one the wider intervals.
     # With n rows among so few possible ones, respondents would have had equal answers.
     if are_patterns and np.log(levels.clip(1)).sum() <= np.log(len(rows) * max(len(rows) / 10, 2)):
         return True
+    guess = "frequencies" if run_from_zero else "survey weights, which add no evidence"
     warnings.warn(
         "Are the whole numbers in sample_weight survey weights, or frequencies that say how often "
-        "each row was observed? They are taken for survey weights, which add no evidence. Pass "
-        "weight_type='survey' or weight_type='frequency' to fit.",
+        f"each row was observed? They are taken for {guess}. Pass weight_type='survey' or "
+        "weight_type='frequency' to fit.",
         stacklevel=5,
     )
-    return False
+    return bool(run_from_zero)
 
 
 def total_weights(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

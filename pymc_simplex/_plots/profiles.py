@@ -12,7 +12,6 @@ from matplotlib.lines import Line2D
 
 from pymc_simplex._plots import style
 from pymc_simplex._plots.features import feature_label, feature_positions
-from pymc_simplex._summaries.bootstrap import effective_weights
 from pymc_simplex._summaries.columns import DataColumn, read_columns
 from pymc_simplex._summaries.description import describe_clusters
 from pymc_simplex._summaries.fit import Level
@@ -21,6 +20,7 @@ from pymc_simplex._summaries.intervals import check_prob
 from pymc_simplex._summaries.labelling import Labelling
 from pymc_simplex._summaries.profiles import mean_shares
 from pymc_simplex._summaries.reading import read_fit
+from pymc_simplex._summaries.weights import share_draws
 
 _MOST_LINES, _MOST_CATEGORIES = 16, 3
 _LEAST_IMPORTANCE = 0.1  # as a share of that of the column which matters most
@@ -108,7 +108,7 @@ def plot_profiles(
     ax = style.axes_or_new(ax, 9, 1.2 + len(lines) * line_height)
     _draw_lines(ax, lines)
     if legend:
-        sizes = shares.sum(axis=1) / effective_weights(fit.rows, fit.rows.survey_weight).sum()
+        sizes = share_draws(fit, labelling).mean(axis=0)
         handles = [
             Line2D([], [], label=f"{name} ({size:.0%})", **_look(k))
             for k, (name, size) in enumerate(

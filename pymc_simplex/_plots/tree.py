@@ -15,6 +15,7 @@ from pymc_simplex._summaries.grouping.nesting import Nesting, typical_nesting
 from pymc_simplex._summaries.joining import JoinedDraws
 from pymc_simplex._summaries.labelling import Labelling
 from pymc_simplex._summaries.reading import read_fit
+from pymc_simplex._summaries.weights import share_draws
 
 _FINER_LEVELS = 6
 
@@ -62,6 +63,7 @@ def plot_tree(
     nesting = typical_nesting(
         fit.mixture, fit.rows, labelling.draws, labelling.clusters, max_overlap
     )
+    nesting = nesting.with_totals(share_draws(fit, labelling).mean(axis=0))
     default = labelling.count if _is_default(fit, count) else _default_count(fit, max_overlap)
     depth = min(len(nesting.tree.levels), max(labelling.count, default) + _FINER_LEVELS)
 

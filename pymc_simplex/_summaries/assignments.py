@@ -37,8 +37,9 @@ def membership(
         Columns are matched by name, and missing features (NaN or masked) are marginalised.
     count : int, optional
         The number of components to condition on. By default, the most probable one. If every draw
-        has more, as with Dirichlet weights, the clusters are the `count` heaviest, and each row's
-        probabilities sum to less than one by its chance of being in a spare component.
+        has more components, as with Dirichlet weights, the clusters are the `count` heaviest, and
+        each row's probabilities sum to less than one by its chance of being in a spare component.
+        At the level of clusters, some draw must have the count.
     level : {"cluster", "component"}, optional
         At the level of clusters, each draw's components are grouped into clusters, and `count`
         counts those. That is the default for `TableComponents` and `BayesianClustering`.

@@ -74,17 +74,17 @@ class Bootstrap:
         self.count, self.size, self.rng = count, len(fit.rows), np.random.default_rng(0)
         self._fit, self._draws, self._components = fit, draws, components
         self._chains = np.unique_inverse(draws // fit.shape[1]).inverse_indices
-        self._frequencies = fit.rows.frequencies
-        self._scale = effective_weights(fit.rows, survey_weight) / (self._frequencies + _TINY)
+        self.frequencies = fit.rows.frequencies
+        self._scale = effective_weights(fit.rows, survey_weight) / (self.frequencies + _TINY)
         self._selection = None
-        if np.ptp(self._scale[self._frequencies > 0]) > 1e-9:
+        if np.ptp(self._scale[self.frequencies > 0]) > 1e-9:
             self._selection = Selection(fitted_columns(fit), self._scale, *self._sample_means[:2])
 
     def __iter__(self) -> Iterator[Replicates]:
         for parts in self._gathered():
             for batch in self._runs(len(parts[0]), _BATCH_CELLS):
                 probabilities, inside, row_factors = (part[batch] for part in parts)
-                masses = inside * self.rng.standard_gamma(self._frequencies, inside.shape)
+                masses = inside * self.rng.standard_gamma(self.frequencies, inside.shape)
                 if self._selection is not None:
                     probabilities = self._selection.draw(probabilities, masses, self.rng)
                 yield self._replicates(probabilities, masses, row_factors)
@@ -109,12 +109,12 @@ class Bootstrap:
 
     def assign(self, batch: Replicates) -> np.ndarray:
         """Draw each row's cluster and give it the row's mass, as (replicates, clusters, rows)."""
-        if self._frequencies.max() <= 1:
+        if self.frequencies.max() <= 1:
             probabilities = np.ascontiguousarray(batch.probabilities)
             places = choose_components(probabilities, self.rng.random(batch.masses.shape))
             parts = places[:, None] == np.arange(self.count)[:, None]
         else:  # Each repeat of a row has a cluster and a mass of its own.
-            repeats = np.ceil(self._frequencies).astype(np.int64)
+            repeats = np.ceil(self.frequencies).astype(np.int64)
             parts = self.rng.standard_gamma(
                 self.rng.multinomial(repeats, batch.probabilities.mT).mT
             )
@@ -152,7 +152,7 @@ class Bootstrap:
                 x + np.tensordot(shares[:, run], y, 1) for x, y in zip(means, parts, strict=True)
             ]
         probabilities, inside, row_factors = means
-        return [probabilities, inside * self._frequencies, row_factors]
+        return [probabilities, inside * self.frequencies, row_factors]
 
     def _gathered(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """Give the probabilities, the chance of any cluster, and own over mean prior weights."""

@@ -12,6 +12,7 @@ from pymc_simplex._summaries.tiles import DataRows
 from pymc_simplex._tables.columns import find_label
 from pymc_simplex._tables.frames import read_frame
 from pymc_simplex._tables.numbers import read_numbers
+from pymc_simplex._tables.rows import match_rows
 from pymc_simplex._tables.text import decimal_marks, fold, parse_numbers, spelling, without_gaps
 from pymc_simplex._tables.weights import check_weights
 
@@ -103,31 +104,17 @@ def _about_fitted_rows(fit: Fit, data: Any, name: str) -> tuple[pd.DataFrame, np
         stem = getattr(data, "name", None) or name.removesuffix("s")
         cells.columns = [stem] if frame.is_vector else [f"{stem} {j}" for j in cells.columns]
     has_index = isinstance(data, pd.DataFrame | pd.Series | xr.DataArray)
+    has_index |= not cells.index.equals(pd.RangeIndex(len(cells)))  # as in a dict of series
     for index, units in (fit.row_index, fit.rows.units), (fit.index, np.arange(len(fit.rows))):
-        if (aligned := _aligned(cells, index, has_index, name)) is not None:
-            return aligned, units
+        if not has_index and len(cells) == len(index):
+            return cells, units
+        if has_index and (matched := match_rows(cells, index, name)) is not None:
+            return matched, units
     raise ValueError(
         f"{name} must have a row for each of the {len(fit.rows)} fitted {fit.unit}s, on their "
-        f"index or in their order; it has {len(cells)}, which begin {cells.index[:3].tolist()}"
+        f"index or in their order; it has {len(cells)}, which begin {cells.index[:3].tolist()}. "
+        "If rows with gaps were dropped, put them back with reindex."
     )
-
-
-def _aligned(
-    cells: pd.DataFrame, index: pd.Index, has_index: bool, name: str
-) -> pd.DataFrame | None:
-    """Line a frame up with the fitted `index`, by its own index if it can, or else in order."""
-    positions = pd.RangeIndex(len(index))
-    if cells.index.equals(index):
-        return cells
-    has_all = has_index and cells.index.is_unique and index.isin(cells.index).all()
-    if not index.equals(positions):
-        return cells.loc[index] if has_all else cells if cells.index.equals(positions) else None
-    if has_all and len(cells) == len(index):
-        raise ValueError(
-            f"the fitted rows are numbered from 0, and {name} has those numbers in another order; "
-            "use sort_index() to match them by number, or reset_index(drop=True) to keep its order"
-        )
-    return cells if len(cells) == len(index) else None
 
 
 def _column(item: tuple[Any, pd.Series], units: np.ndarray, feature: int | None) -> DataColumn:
@@ -153,7 +140,8 @@ def _tidied(cells: pd.Series) -> pd.Series:
     distinct = known.value_counts(ascending=True).index.tolist()
     if not all(isinstance(cell, str) for cell in distinct):
         return known.reindex(cells.index)
-    are_codes = all(cell.strip().isdigit() for cell in distinct)
+    # pandas reads digits as text only for a marker of a gap. Otherwise the user has made them so.
+    are_codes = len(known) == cells.count() and all(cell.strip().isdigit() for cell in distinct)
     if not are_codes and len(marks := decimal_marks(distinct)) == 1:
         clean = parse_numbers(distinct, marks).tolist()
     else:

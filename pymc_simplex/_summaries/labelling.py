@@ -39,11 +39,14 @@ class Labelling:
         frequencies = np.bincount(mixture.counts)
         self.count = int(frequencies.argmax()) if count is None else operator.index(count)
         self.draws = np.flatnonzero(mixture.counts == self.count)
-        if 0 < self.count < mixture.counts.min():
+        if 0 < self.count < mixture.counts.min() and fit.level == "component":
             self.draws = np.arange(len(mixture.counts))
         if len(self.draws) == 0:
             seen = np.flatnonzero(frequencies).tolist()
-            raise ValueError(f"no draw has count={count} components on; the draws have {seen}")
+            advice = ". BayesianClustering(n_clusters=) gives any number" * (fit.level == "cluster")
+            raise ValueError(
+                f"no draw has count={count} {fit.level}s on; the draws have {seen}{advice}"
+            )
         is_named = len(fit.cluster_names) == self.count
         self.names = pd.Index(fit.cluster_names if is_named else np.arange(self.count))
         by_chain = np.bincount(self.draws // fit.shape[1], minlength=fit.shape[0])

@@ -70,15 +70,24 @@ def outcome_profiles(bootstrap: Bootstrap, columns: list[DataColumn]) -> Profile
     """Describe the clusters in columns that were not fitted."""
     size = bootstrap.size
     models = [(_outcome_logit(bootstrap, column), _terms(column, size)) for column in columns]
+    chains = bootstrap.by_chain
 
     def sums(batch: Replicates) -> np.ndarray:
         parts = []
         for logit, terms in models:
-            coefficients = logit.estimates if batch is bootstrap.by_chain else logit.draw(batch)
+            coefficients = logit.estimates if batch is chains else logit.draw(batch)
             parts.append((logit.probabilities(coefficients, batch) * batch.masses[:, None]) @ terms)
         return np.concatenate(parts, axis=-1)
 
-    estimate = _profiles(columns, bootstrap.pooled(sums(bootstrap.by_chain)), None)
+    # A cluster that has no row with the outcome, as where a question is skipped, has no estimate.
+    totals = bootstrap.pooled(sums(chains))
+    is_unseen = np.hstack(
+        [
+            np.tile(bootstrap.pooled(logit.rows_held(chains)).T < 1 / 2, terms.shape[1])
+            for logit, terms in models
+        ]
+    )
+    estimate = _profiles(columns, np.where(is_unseen, np.nan, totals), None)
     draws = _profiles(columns, np.concatenate([sums(x) for x in bootstrap]), bootstrap.rng)
     return _centred(draws, estimate, columns)
 

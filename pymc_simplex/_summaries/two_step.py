@@ -31,7 +31,8 @@ class ClusterLogit:
     ) -> None:
         self._design = np.vstack([np.ones(len(known)), predictors.T])
         self._known, self._shape = known, (bootstrap.count, len(self._design))
-        self._rng, pilot = bootstrap.rng, bootstrap.average
+        self._rng, self._frequencies = bootstrap.rng, bootstrap.frequencies
+        pilot = bootstrap.average
 
         def scores(coefficients: np.ndarray) -> np.ndarray:
             (before,), (after,), _ = self._predict(coefficients, pilot)
@@ -52,6 +53,11 @@ class ClusterLogit:
     def probabilities(self, coefficients: np.ndarray, batch: Replicates) -> np.ndarray:
         """Give each row's probability of each cluster, from its predictors and its fitted cells."""
         return self._predict(coefficients, batch)[1]
+
+    def rows_held(self, chains: Replicates) -> np.ndarray:
+        """Count the known rows that each cluster holds under `estimates`, as (chains, clusters)."""
+        counted = self._known & (chains.masses > 0)
+        return np.matvec(self.probabilities(self.estimates, chains), counted * self._frequencies)
 
     def _predict(
         self, coefficients: np.ndarray, batch: Replicates

@@ -51,6 +51,7 @@ def fitted():
 @parametrize_with_checks([ps.BayesianClustering(n_components=6, n_draws=10, max_rounds=1)])
 @pytest.mark.filterwarnings("ignore::pymc_simplex.CountWarning")
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.filterwarnings("ignore:Are the whole numbers in sample_weight")
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 

@@ -29,7 +29,7 @@ def quick(estimator=ps.BayesianClustering):
 @pytest.mark.parametrize("frame", [HEIGHT, ANSWERS])
 def test_frequencies_are_repeated_rows(frame):
     weights = np.random.default_rng(0).integers(4, size=300)
-    weighted = quick().fit(frame, sample_weight=weights)
+    weighted = quick().fit(frame, sample_weight=weights, weight_type="frequency")
     repeated = quick().fit(frame.iloc[np.arange(300).repeat(weights)])
     assert_allclose(weighted.predict_proba(frame), repeated.predict_proba(frame))
     assert_array_equal(weighted.idata_.constant_data["sample_weight"], weights)
@@ -73,6 +73,7 @@ def test_a_histogram(estimator):
     [
         (PATTERNS, 40 + np.arange(16), None, "sample_weight"),
         (WIDE, np.resize([1, 1, 2, 3, 9], 300), None, "sample_weight"),
+        (ANSWERS, np.resize([0, 0, 1, 1, 1, 2, 3], 300), None, "sample_weight"),
         (ANSWERS, np.full(300, 50), "frequency", "sample_weight"),
         (PATTERNS, 40 + np.arange(16), "survey", "survey_weight"),
         (PATTERNS, 40.5 + np.arange(16), None, "survey_weight"),
@@ -87,11 +88,35 @@ def test_plain_cases_need_no_question(frame, weights, given, stored):
 
 
 @pytest.mark.parametrize("frame", [ANSWERS, WIDE])
-@pytest.mark.parametrize("weights", [1 + np.arange(300) % 5, 1000 + np.arange(300)])
+@pytest.mark.parametrize(
+    "weights",
+    [
+        np.resize([1, 2, 3, 4, 5], 300),
+        1000 + np.arange(300),
+        np.resize([1, 1, 1, 10, 10], 300),
+        np.resize([1, 1, 2, 2, 2, 3], 300),
+        np.r_[0, np.resize([1, 4, 12], 299)],
+    ],
+)
 def test_other_whole_numbers_are_asked_about_and_add_no_evidence(frame, weights):
     with pytest.warns(UserWarning, match="survey weights, or frequencies"):
         repeats, _ = read_weights(weights, None, frame)
-    assert_array_equal(repeats, 1)
+    assert_array_equal(repeats, weights > 0)
+
+
+def test_whole_numbers_that_run_from_zero_are_asked_about_and_repeat_the_rows():
+    weights = np.resize([0, 1, 2, 2, 3], 300)
+    with pytest.warns(UserWarning, match="taken for frequencies"):
+        assert_array_equal(read_weights(weights, None, ANSWERS)[0], weights)
+
+
+def test_a_series_of_weights_is_matched_by_its_index():
+    frame = HEIGHT.set_axis([f"p{i}" for i in range(300)])
+    weights = pd.Series(0.5 + GROUPS, frame.index)
+    model = quick().fit(frame, sample_weight=weights.sort_index())
+    assert_array_equal(model.idata_.constant_data["survey_weight"], weights)
+    with pytest.raises(ValueError, match="on their index or in their order"):
+        quick().fit(frame, sample_weight=weights.rename(str.upper))
 
 
 @pytest.mark.parametrize(

@@ -24,6 +24,13 @@ class Nesting(NamedTuple):
     clusters: np.ndarray  # the number of each component's cluster, or -1
     shares: np.ndarray  # of the rows, in each component
 
+    def with_totals(self, totals: np.ndarray) -> "Nesting":
+        """Scale this draw's shares so that each cluster has its total, as the tables give it."""
+        shares = self.shares + 1e-300
+        for k, total in enumerate(totals):
+            shares[self.clusters == k] *= total / shares[self.clusters == k].sum()
+        return self._replace(shares=shares)
+
 
 def typical_nesting(
     mixture: MixtureDraws,
