@@ -81,7 +81,7 @@ class Bootstrap:
             self._selection = Selection(fitted_columns(fit), self._scale, *self._sample_means[:2])
 
     def __iter__(self) -> Iterator[Replicates]:
-        for parts in self._gathered():
+        for parts in self._gathered(self._fit.rows.summed_out()):
             for batch in self._runs(len(parts[0]), _BATCH_CELLS):
                 probabilities, inside, row_factors = (part[batch] for part in parts)
                 masses = inside * self.rng.standard_gamma(self.frequencies, inside.shape)
@@ -147,16 +147,15 @@ class Bootstrap:
         shares = (np.arange(len(sizes))[:, None] == self._chains) / sizes[:, None]
         means: list = [0, 0, 0]
         runs = self._runs(len(self._draws), _GATHERED_CELLS)
-        for run, parts in zip(runs, self._gathered(), strict=True):
+        for run, parts in zip(runs, self._gathered(self._fit.rows), strict=True):
             means = [
                 x + np.tensordot(shares[:, run], y, 1) for x, y in zip(means, parts, strict=True)
             ]
         probabilities, inside, row_factors = means
         return [probabilities, inside * self.frequencies, row_factors]
 
-    def _gathered(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    def _gathered(self, rows: DataRows) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """Give the probabilities, the chance of any cluster, and own over mean prior weights."""
-        rows = self._fit.rows
         for run in self._runs(len(self._draws), _GATHERED_CELLS):
             shares = self._shares(rows, run)
             inside, row_factors = shares.sum(axis=1), np.ones((len(shares), 1, 1))

@@ -1,9 +1,9 @@
 """A tree of `RandomEffects`, read as a mixture whose rows are the groups' coefficients."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -12,12 +12,13 @@ import xarray as xr
 from pymc_simplex._effects import Effects
 from pymc_simplex._summaries.fit import Fit, flat, read_group, read_posterior
 from pymc_simplex._summaries.mixture import GaussianDraws
-from pymc_simplex._summaries.tiles import DataRows, Tile, make_tiles, row_blocks
+from pymc_simplex._summaries.tiles import DataRows, Tile, evenly_spread, make_tiles, row_blocks
 from pymc_simplex._tables.columns import match_columns
 from pymc_simplex._tables.numbers import read_numbers
 
 #: Marks the posterior that `score_groups` returns.
 SCORED = "scored_groups"
+_SUMMED_DRAWS = 32  # of each group's vector, by which it is summed out
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,10 +31,16 @@ class DrawnRows(DataRows):
         (draws, groups, coefficients), without the shift that the covariates give.
     places : ndarray
         For each draw of the fit, its place in `vectors`, or -1 if it has none.
+    are_summed_out : bool
+        Whether a group belongs to a segment by its rows, instead of by its vector in that draw.
     """
 
     vectors: np.ndarray
     places: np.ndarray
+    are_summed_out: bool = False
+
+    def summed_out(self) -> Self:
+        return replace(self, are_summed_out=True)
 
 
 class EffectDraws(GaussianDraws):
@@ -46,8 +53,9 @@ class EffectDraws(GaussianDraws):
             yield from super().tiles(rows, draws, components)
             return
         chosen = np.arange(len(rows.table))[rows.chosen]
+        log_terms = self._summed_log_terms if rows.are_summed_out else self._log_terms
         for block in row_blocks(len(chosen)):
-            fill = partial(self._log_terms, rows, chosen[block])
+            fill = partial(log_terms, rows, chosen[block])
             for tile in make_tiles(fill, block, len(chosen[block]), draws, components):
                 is_absent = rows.places[draws[tile.draws]] < 0
                 tile.probabilities[is_absent], tile.log_density[is_absent] = 0, np.nan
@@ -69,6 +77,32 @@ class EffectDraws(GaussianDraws):
             log_peaks = np.log(self.weights[draws[:, None], on] * (on >= 0))
         log_peaks += np.log(np.linalg.diagonal(whiteners) / np.sqrt(2 * np.pi)).sum(axis=-1)
         out[..., : len(groups)] = log_peaks[..., None] - np.vecdot(white, white) / 2
+
+    def _summed_log_terms(
+        self,
+        rows: DrawnRows,
+        groups: np.ndarray,
+        draws: np.ndarray,
+        on: np.ndarray,
+        out: np.ndarray,
+    ) -> None:
+        """Sum out the vectors by importance sampling, up to a factor for each draw and group.
+
+        In draw s, a group's vector b_s has a density proportional to p(rows | b) p_s(b), where p_s
+        is that draw's population. So for a segment of any draw,
+
+            p(rows | segment)  is proportional to  sum over s of p(b_s | segment) / p_s(b_s).
+        """
+        sources = evenly_spread(len(self.counts), _SUMMED_DRAWS)
+        own = np.empty((len(sources), self.counts[sources].max(), len(groups)))
+        self._log_terms(rows, groups, sources, self.components_on(sources), own)
+        vectors = DataRows(np.concatenate(rows.vectors[rows.places[sources, None], groups]))
+        probabilities, log_densities = self.probabilities(vectors, draws, on)
+        log_ratios = log_densities.reshape(-1, *own.shape[::2]) - np.logaddexp.reduce(own, axis=1)
+        ratios = np.exp(log_ratios - log_ratios.max(axis=1, keepdims=True))
+        sums = np.einsum("dksg,dsg->dkg", probabilities.reshape(*on.shape, -1, len(groups)), ratios)
+        with np.errstate(divide="ignore"):
+            out[..., : len(groups)] = np.log(sums)
 
 
 def effects_fit(idata: xr.DataTree, effects: Effects) -> Fit:

@@ -72,6 +72,10 @@ class DataRows:
         """Choose rows of the table. The rest stay, as nothing says which constants are per row."""
         return replace(self, chosen=positions)
 
+    def summed_out(self) -> Self:
+        """Return rows whose probabilities rest on data alone, and on nothing drawn for each row."""
+        return self
+
 
 class Tile(NamedTuple):
     """The results for some of the draws and rows. The next tile overwrites them."""

@@ -139,6 +139,35 @@ def test_outcomes_go_by_group(fitted):
     np.testing.assert_allclose(outcomes.mean(("chain", "draw")).squeeze(), truth, atol=0.15)
 
 
+def slope_spreads(seed):
+    """Regress overlapping segments on a covariate, and then the mixture that they add up to."""
+    rng = np.random.default_rng(seed)
+    x = rng.standard_normal(400)
+    y = rng.normal(2 * (rng.random(400) < special.expit(x)) - 1, np.hypot(1, 0.5))
+    with pm.Model():
+        b = ps.RandomEffects("b", range(400), shape=1, max_segments=2, count=[0, 1])
+        pm.Normal("y", b[:, 0], 1, observed=pm.Data("seen", y))
+        idata = pm.sample(300, tune=50, chains=1, random_seed=0, quiet=True)
+        ours = ps.cluster_regression(idata, {"x": x})
+    parameters = {
+        "w": idata.posterior["b_weights"].values,
+        "mu": idata.posterior["b_segment_mean"].values[..., 0],
+        "sigma": np.sqrt(1 + idata.posterior["b_segment_covariance"].values[..., 0, 0]),
+    }
+    with pm.Model():
+        components = pm.Normal.dist(pm.Flat("mu", shape=2), pm.HalfFlat("sigma", shape=2))
+        ps.SparseMixture("y", pm.Dirichlet("w", [1, 1]), components, observed=y)
+        exact = ps.cluster_regression(az.from_dict({"posterior": parameters}), {"x": x})
+    return [float(tree.posterior["slope"].sel(cluster=1).std()) for tree in (ours, exact)]
+
+
+@pytest.mark.slow
+def test_regression_is_as_doubtful_as_with_the_vectors_summed_out_exactly():
+    ours, exact = np.log([slope_spreads(seed) for seed in range(3)]).T
+    # The log ratio of two standard deviations of 1,000 draws has the standard error 1 / sqrt(1000).
+    assert abs(np.mean(ours - exact)) < 4 / np.sqrt(1000)
+
+
 @pytest.mark.slow
 def test_refuses_a_likelihood_that_ties_groups_together():
     with pm.Model():
