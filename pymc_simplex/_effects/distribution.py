@@ -18,6 +18,8 @@ from pymc_simplex._families.gaussian.variables import add_gaussian_variables
 from pymc_simplex._families.variables import Dimensions, column_coordinates
 from pymc_simplex._tables.frames import read_frame
 from pymc_simplex._tables.numbers import read_numbers
+from pymc_simplex._tables.rows import INDEX_BY_GROUP, match_groups
+from pymc_simplex._tables.text import check_identifiers
 from pymc_simplex._weights import SparseWeights, log_count_probabilities
 
 _POOLING_PER_COEFFICIENT = 3.0
@@ -169,6 +171,9 @@ def _read_groups(groups: Any, known: Sequence[Any] | None) -> tuple[pd.Index, np
     if ids.isna().any():
         raise ValueError(f"groups has no label in row {ids.isna().argmax()}")
     labels = pd.Index(list(pd.factorize(ids, sort=True)[1] if known is None else known))
+    if labels.nlevels > 1:
+        raise ValueError("groups must be numbers or text, not tuples; join the parts of each label")
+    check_identifiers(ids, "groups")
     if labels.has_duplicates:
         raise ValueError(
             f"the model's coordinates repeat the group {labels.value_counts().idxmax()}"
@@ -192,12 +197,8 @@ def _read_covariates(covariates: Any, labels: pd.Index) -> pd.DataFrame:
     names = column_coordinates(table.labels, table.values.shape[1])
     frame = pd.DataFrame(table.values, table.index, names)
     if isinstance(covariates, pd.DataFrame | pd.Series):
-        if frame.index.has_duplicates or not labels.isin(frame.index).all():
-            raise ValueError(
-                "covariates must have each group's label once in its index; from a long table, "
-                "take frame.groupby(person).first()"
-            )
-        frame = frame.loc[labels]
+        if (frame := match_groups(frame, labels)) is None:
+            raise ValueError(f"covariates must {INDEX_BY_GROUP}")
     elif len(frame) != len(labels):
         raise ValueError(f"covariates has {len(frame)} rows, but there are {len(labels)} groups")
     for row, column in np.argwhere(frame.isna().to_numpy())[:1]:

@@ -269,6 +269,11 @@ class BayesianClustering(ClusterMixin, SampledMixture):
                 "clusters are cuts by k-means instead, so their intervals, outcomes and "
                 "regressions are too certain. Ask for fewer clusters."
             )
+        elif is_cut and (empty := _count_empty(saved_fit(idata))):
+            problem = (
+                f"The table does not support so many clusters: {empty} of them won no rows. Ask "
+                "for fewer clusters."
+            )
         elif repeatability < _LEAST_REPEATABILITY:
             problem = (
                 "Another seed may give other clusters: the adjusted Rand index to expect is "
@@ -291,3 +296,8 @@ class BayesianClustering(ClusterMixin, SampledMixture):
         tags = super().__sklearn_tags__()
         tags.input_tags.string = tags.input_tags.categorical = True
         return tags
+
+
+def _count_empty(fit: Fit) -> int:
+    labelling = Labelling(fit)
+    return len(np.setdiff1d(range(labelling.count), labelling.labels(fit.rows)[0]))

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from pymc_simplex._summaries.fit import Level
 from pymc_simplex._summaries.labelling import Labelling
 from pymc_simplex._summaries.reading import read_fit
+from pymc_simplex._summaries.tiles import evenly_spread
 
 _MOST_ASSIGNMENTS = 10**9
 
@@ -155,7 +156,9 @@ def sample_assignments(
     rows, index = fit.new_rows(data)
     if draws is not None and draws < 1:
         raise ValueError(f"draws must be at least 1, got {draws}")
-    chosen = fit.thinned(draws or len(fit.draws))
+    chosen = fit.thinned(len(fit.draws))
+    chosen = chosen[:, rows.have(chosen).all(axis=0)]
+    chosen = chosen[:, evenly_spread(chosen.shape[1], draws or len(fit.draws))]
     if chosen.size * len(rows) > _MOST_ASSIGNMENTS:
         most = _MOST_ASSIGNMENTS // len(fit.chains) // len(rows)
         raise ValueError(

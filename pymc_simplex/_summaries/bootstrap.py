@@ -41,16 +41,6 @@ def random_draws(fit: Fit, labelling: Labelling) -> tuple[np.ndarray, np.ndarray
     return labelling.draws[some], labelling.components(labelling.draws[some])
 
 
-def modelled_draws(fit: Fit, labelling: Labelling) -> tuple[np.ndarray, np.ndarray]:
-    """Do as `random_draws`, but fill every chain of a result, if need be by repeating draws."""
-    wanted = np.clip(_MODELLED_CELLS // len(fit.rows), _FEWEST_REPLICATES, _MOST_REPLICATES)
-    wanted += -wanted % fit.shape[0]
-    some, places = np.unique(
-        np.arange(wanted) * len(labelling.draws) // wanted, return_inverse=True
-    )
-    return labelling.draws[some][places], labelling.components(labelling.draws[some])[places]
-
-
 def effective_weights(rows: DataRows, survey_weight: np.ndarray | None) -> np.ndarray:
     """Give the rows' weights, on the scale where they add up to Kish's effective sample size."""
     if survey_weight is None:
@@ -61,7 +51,10 @@ def effective_weights(rows: DataRows, survey_weight: np.ndarray | None) -> np.nd
 
 
 class Bootstrap:
-    """One replicate for each of `draws`, whose first `count` `components` are the clusters."""
+    """One replicate for each of `draws`, whose first `count` `components` are the clusters.
+
+    With `sums_out`, a replicate takes nothing that was drawn for a row as that row's data.
+    """
 
     def __init__(
         self,
@@ -70,7 +63,9 @@ class Bootstrap:
         components: np.ndarray,
         count: int,
         survey_weight: np.ndarray | None,
+        sums_out: bool = False,
     ) -> None:
+        self._replicated = fit.rows.summed_out() if sums_out else fit.rows
         self.count, self.size, self.rng = count, len(fit.rows), np.random.default_rng(0)
         self._fit, self._draws, self._components = fit, draws, components
         self._chains = np.unique_inverse(draws // fit.shape[1]).inverse_indices
@@ -81,7 +76,7 @@ class Bootstrap:
             self._selection = Selection(fitted_columns(fit), self._scale, *self._sample_means[:2])
 
     def __iter__(self) -> Iterator[Replicates]:
-        for parts in self._gathered(self._fit.rows.summed_out()):
+        for parts in self._gathered(self._replicated):
             for batch in self._runs(len(parts[0]), _BATCH_CELLS):
                 probabilities, inside, row_factors = (part[batch] for part in parts)
                 masses = inside * self.rng.standard_gamma(self.frequencies, inside.shape)
@@ -176,3 +171,18 @@ class Bootstrap:
     def _runs(self, size: int, cells: int) -> list[slice]:
         length = max(cells // (self.count * self.size), 1)
         return [slice(start, start + length) for start in range(0, size, length)]
+
+
+def two_step_bootstrap(
+    fit: Fit, labelling: Labelling, survey_weight: np.ndarray | None
+) -> Bootstrap:
+    """Make the replicates to fit a model to. Draws repeat, if need be, to fill each chain."""
+    wanted = np.clip(_MODELLED_CELLS // len(fit.rows), _FEWEST_REPLICATES, _MOST_REPLICATES)
+    wanted += -wanted % fit.shape[0]
+    some, places = np.unique(
+        np.arange(wanted) * len(labelling.draws) // wanted, return_inverse=True
+    )
+    draws, components = labelling.draws[some], labelling.components(labelling.draws[some])
+    return Bootstrap(
+        fit, draws[places], components[places], labelling.count, survey_weight, sums_out=True
+    )

@@ -12,8 +12,8 @@ from pymc_simplex._summaries.tiles import DataRows
 from pymc_simplex._tables.columns import find_label
 from pymc_simplex._tables.frames import read_frame
 from pymc_simplex._tables.numbers import read_numbers
-from pymc_simplex._tables.rows import match_rows
-from pymc_simplex._tables.text import decimal_marks, fold, parse_numbers, spelling, without_gaps
+from pymc_simplex._tables.rows import INDEX_BY_GROUP, match_groups, match_rows
+from pymc_simplex._tables.text import tidied
 from pymc_simplex._tables.weights import check_weights
 
 _MOST_EXTRA_CATEGORIES = 100
@@ -105,22 +105,26 @@ def _about_fitted_rows(fit: Fit, data: Any, name: str) -> tuple[pd.DataFrame, np
         cells.columns = [stem] if frame.is_vector else [f"{stem} {j}" for j in cells.columns]
     has_index = isinstance(data, pd.DataFrame | pd.Series | xr.DataArray)
     has_index |= not cells.index.equals(pd.RangeIndex(len(cells)))  # as in a dict of series
-    for index, units in (fit.row_index, fit.rows.units), (fit.index, np.arange(len(fit.rows))):
-        if not has_index and len(cells) == len(index):
-            return cells, units
-        if has_index and (matched := match_rows(cells, index, name)) is not None:
-            return matched, units
+    has_groups, each_unit = fit.unit == "group", np.arange(len(fit.rows))
+    if not has_index and len(cells) in (len(fit.rows.units), len(each_unit)):
+        return cells, fit.rows.units if len(cells) == len(fit.rows.units) else each_unit
+    has_rows = has_index and fit.row_index is not None
+    if has_rows and (matched := match_rows(cells, fit.row_index, name)) is not None:
+        return matched, fit.rows.units
+    if has_index and has_groups and (matched := match_groups(cells, fit.index)) is not None:
+        return matched, each_unit
+    advice = "If rows with gaps were dropped, put them back with reindex."
     raise ValueError(
-        f"{name} must have a row for each of the {len(fit.rows)} fitted {fit.unit}s, on their "
-        f"index or in their order; it has {len(cells)}, which begin {cells.index[:3].tolist()}. "
-        "If rows with gaps were dropped, put them back with reindex."
+        f"{name} must have a row for each of the {len(fit.rows)} fitted {fit.unit}s; it has "
+        f"{len(cells)}, which begin {cells.index[:3].tolist()}. "
+        + (f"A frame or series must {INDEX_BY_GROUP}." if has_groups else advice)
     )
 
 
 def _column(item: tuple[Any, pd.Series], units: np.ndarray, feature: int | None) -> DataColumn:
     label, cells = item
     if feature is None and cells.dtype.kind in "OU" and cells.dtype != "category":
-        cells = _tidied(cells.reset_index(drop=True))
+        cells = tidied(cells.reset_index(drop=True), digits_are_codes=True)
     if cells.dtype.kind in "iufcmM":
         numbers = read_numbers(cells.to_frame()).values[:, 0]
         return DataColumn(label, numbers, None, units, feature)
@@ -132,19 +136,3 @@ def _column(item: tuple[Any, pd.Series], units: np.ndarray, feature: int | None)
         )
     codes = np.where(coded.codes < 0, np.nan, coded.codes)
     return DataColumn(label, codes, coded.categories.tolist(), units, feature)
-
-
-def _tidied(cells: pd.Series) -> pd.Series:
-    """Read text as amounts if it plainly holds those, or else with one spelling for each level."""
-    known = without_gaps(cells.dropna())
-    distinct = known.value_counts(ascending=True).index.tolist()
-    if not all(isinstance(cell, str) for cell in distinct):
-        return known.reindex(cells.index)
-    # pandas reads digits as text only for a marker of a gap. Otherwise the user has made them so.
-    are_codes = len(known) == cells.count() and all(cell.strip().isdigit() for cell in distinct)
-    if not are_codes and len(marks := decimal_marks(distinct)) == 1:
-        clean = parse_numbers(distinct, marks).tolist()
-    else:
-        commonest = {fold(cell): spelling(cell) for cell in distinct}
-        clean = [commonest[fold(cell)] for cell in distinct]
-    return cells.map(dict(zip(distinct, clean, strict=True)))

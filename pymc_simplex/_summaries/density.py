@@ -52,7 +52,8 @@ def density_at(mixture: MixtureDraws, rows: DataRows, prob: float | None) -> dic
     if prob is not None:
         ends = interval_ends(prob)
         wanted = max(_BAND_CELLS // max(len(rows), 1), _FEWEST_BAND_DRAWS)
-        draws = evenly_spread(len(mixture.counts), wanted)
+        draws = mixture.draws_for(rows)
+        draws = draws[evenly_spread(len(draws), wanted)]
         samples = np.empty((len(rows), len(draws)))
         for tile in mixture.tiles(rows, draws, mixture.components_on(draws)):
             samples[tile.rows, tile.draws] = np.exp(tile.log_density).T

@@ -7,14 +7,13 @@ import pymc as pm
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from pymc_simplex._summaries.bootstrap import Bootstrap, modelled_draws, random_draws
+from pymc_simplex._summaries.bootstrap import random_draws, two_step_bootstrap
 from pymc_simplex._summaries.columns import DataColumn, read_columns, read_survey_weight
 from pymc_simplex._summaries.fit import Fit, Level, as_index
 from pymc_simplex._summaries.intervals import STATS, check_prob, describe
 from pymc_simplex._summaries.labelling import Labelling
 from pymc_simplex._summaries.profiles import (
     describe_parameters,
-    mean_shares,
     outcome_profiles,
     row_covariances,
     row_profiles,
@@ -47,7 +46,7 @@ def cluster_table(
         As in `membership`.
     extra : DataFrame, optional
         Columns that were not fitted, to describe as `cluster_outcomes` does. They may be of any
-        type, and are matched to the fitted rows or groups by their index, or else by their order.
+        type, and are matched to the fitted rows or groups by their index, or an array by order.
     survey_weight : array_like, optional
         A weight for each fitted row or group, so that the result describes the population. By
         default, the survey weights that an estimator was given.
@@ -103,7 +102,7 @@ def describe_clusters(
     positions = [column.feature for column in numeric if column.feature is not None]
     parameters = describe_parameters(fit, labelling, positions, prob) if weights is None else None
     if numeric and (parameters is None or others):
-        covariance = row_covariances(fit.rows, numeric, mean_shares(fit, labelling, weights))
+        covariance = row_covariances(fit, labelling, numeric, weights)
     if parameters is None:
         profiles = row_profiles(fit, fitted, *random_draws(fit, labelling), count, weights)
         described = (describe(draws, prob) for draws in profiles)
@@ -111,7 +110,7 @@ def describe_clusters(
     else:
         location[:, own], spread[:, own], covariance[np.ix_(range(count), own, own)] = parameters
     if others:
-        bootstrap = Bootstrap(fit, *modelled_draws(fit, labelling), count, weights)
+        bootstrap = two_step_bootstrap(fit, labelling, weights)
         described = (describe(draws, prob) for draws in outcome_profiles(bootstrap, others))
         location[:, ~own], spread[:, ~own], probability[:, ~own_categories] = described
         uncorrected = np.sqrt(np.linalg.diagonal(covariance).clip(1e-300))

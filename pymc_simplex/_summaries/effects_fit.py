@@ -39,6 +39,9 @@ class DrawnRows(DataRows):
     places: np.ndarray
     are_summed_out: bool = False
 
+    def have(self, draws: np.ndarray) -> np.ndarray:
+        return self.places[draws] >= 0
+
     def summed_out(self) -> Self:
         return replace(self, are_summed_out=True)
 
@@ -56,10 +59,7 @@ class EffectDraws(GaussianDraws):
         log_terms = self._summed_log_terms if rows.are_summed_out else self._log_terms
         for block in row_blocks(len(chosen)):
             fill = partial(log_terms, rows, chosen[block])
-            for tile in make_tiles(fill, block, len(chosen[block]), draws, components):
-                is_absent = rows.places[draws[tile.draws]] < 0
-                tile.probabilities[is_absent], tile.log_density[is_absent] = 0, np.nan
-                yield tile
+            yield from make_tiles(fill, block, len(chosen[block]), draws, components)
 
     def _log_terms(
         self,
@@ -152,7 +152,7 @@ def effects_fit(idata: xr.DataTree, effects: Effects) -> Fit:
         new_rows=new_rows,
         unit="group",
         index=index,
-        row_index=index,
+        row_index=None,
         features=features,
         gaussians=lambda: components,
         weights_name=effects.weights.name,

@@ -80,7 +80,7 @@ class Fit(Posterior):
     unit : {"row", "group"}
         What belongs to a cluster, and so the dim of a result.
     index, row_index : Index
-        The labels of the units, and those of the rows.
+        The labels of the units, and those of the rows if the tree has any.
     features : list
         The labels of the columns, or their positions.
     discrete, categorical : collection of int
@@ -106,7 +106,7 @@ class Fit(Posterior):
     new_rows: Callable[[Any], tuple[DataRows, pd.Index]]
     unit: str = "row"
     index: pd.Index
-    row_index: pd.Index
+    row_index: pd.Index | None
     features: list[Any]
     discrete: Collection[int] = ()
     categorical: Collection[int] = ()

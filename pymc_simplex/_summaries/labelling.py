@@ -107,7 +107,8 @@ class Labelling:
 
     def _shared_out(self, rows: DataRows, draws: np.ndarray) -> np.ndarray:
         """Average over draws of any count. Each component goes to the clusters as its rows do."""
-        on = self._mixture.components_on(draws)
+        kept = rows.have(draws)
+        draws, on = draws[kept], self._mixture.components_on(draws)[kept]
         shares = self._overlaps(draws, on) + 1e-300
         shares /= shares.sum(axis=2, keepdims=True)
         total = np.zeros((self.count, len(rows)))

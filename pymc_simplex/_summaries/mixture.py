@@ -65,6 +65,10 @@ class MixtureDraws(ABC):
         """Give the rows' numbers, their answers' indicators, and each column's first answer."""
         return values, values[:, :0], np.zeros(1, int)
 
+    def draws_for(self, rows: DataRows) -> np.ndarray:
+        """List all the draws in which the rows have values."""
+        return np.flatnonzero(rows.have(np.arange(len(self.counts))))
+
     def components_on(self, draws: np.ndarray) -> np.ndarray:
         """List each draw's components, heaviest first."""
         width = self.counts[draws].max()
@@ -86,15 +90,15 @@ class MixtureDraws(ABC):
         self, rows: DataRows, draws: np.ndarray, components: np.ndarray
     ) -> np.ndarray:
         """Average over the draws, giving (components, rows), with NaN for an impossible row."""
-        total = np.zeros((components.shape[1], len(rows)))
-        for tile in self.tiles(rows, draws, components):
+        total, kept = np.zeros((components.shape[1], len(rows))), rows.have(draws)
+        for tile in self.tiles(rows, draws[kept], components[kept]):
             total[:, tile.rows] += tile.probabilities.sum(axis=0)
         with np.errstate(invalid="ignore"):
             return total / total.sum(axis=0)
 
     def log_mean_density(self, rows: DataRows) -> np.ndarray:
         """Average each row's density over all the draws, and return its logarithm."""
-        draws = np.arange(len(self.counts))
+        draws = self.draws_for(rows)
         peak, total = np.full(len(rows), np.finfo(float).min), np.zeros(len(rows))
         for tile in self.tiles(rows, draws, self.components_on(draws)):
             higher = np.maximum(peak[tile.rows], tile.log_density.max(axis=0))
@@ -106,7 +110,7 @@ class MixtureDraws(ABC):
 
     def stray_probability(self, rows: DataRows) -> np.ndarray:
         """Average, over all the draws, each row's probability of belonging to no component."""
-        draws, total = np.arange(len(self.counts)), np.zeros(len(rows))
+        draws, total = self.draws_for(rows), np.zeros(len(rows))
         if self.has_strays:
             for tile in self.tiles(rows, draws, self.components_on(draws)):
                 total[tile.rows] += 0 if tile.stray is None else tile.stray.sum(axis=0)

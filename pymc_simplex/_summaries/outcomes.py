@@ -6,7 +6,7 @@ import pymc as pm
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from pymc_simplex._summaries.bootstrap import Bootstrap, modelled_draws
+from pymc_simplex._summaries.bootstrap import two_step_bootstrap
 from pymc_simplex._summaries.columns import other_columns, read_survey_weight
 from pymc_simplex._summaries.description import category_coords
 from pymc_simplex._summaries.fit import Level, as_index
@@ -38,8 +38,8 @@ def cluster_outcomes(
     idata, count, level, model, var_name
         As in `membership`.
     outcomes : DataFrame, Series or array_like
-        Numbers or categories, matched to the fitted rows or groups by their index, or else by
-        their order. Each column uses the rows that have it, and fitted columns are skipped.
+        Numbers or categories, matched to the fitted rows or groups by their index, or an array by
+        order. Each column uses the rows that have it, and fitted columns are skipped.
     survey_weight : array_like, optional
         As in `cluster_table`.
 
@@ -71,7 +71,7 @@ def cluster_outcomes(
     if empty := [column.label for column in columns if len(column.known()[0]) == 0]:
         raise ValueError(f"the outcomes {empty} are missing in every fitted {fit.unit}")
     weights, labelling = read_survey_weight(fit, survey_weight), Labelling(fit, count)
-    bootstrap = Bootstrap(fit, *modelled_draws(fit, labelling), labelling.count, weights)
+    bootstrap = two_step_bootstrap(fit, labelling, weights)
     profiles = outcome_profiles(bootstrap, columns)
     variables = {
         "mean": (("outcome",), profiles.means),

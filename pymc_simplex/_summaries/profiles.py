@@ -5,21 +5,24 @@ under the Bayesian bootstrap. For a fitted column, each replicate draws the rows
 other column has had no say in those, so it first gets one, through the two-step estimator.
 """
 
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from pymc_simplex._summaries.basis import flexible_basis
-from pymc_simplex._summaries.bootstrap import Bootstrap, Replicates, random_draws
+from pymc_simplex._summaries.bootstrap import Bootstrap, Replicates, effective_weights, random_draws
 from pymc_simplex._summaries.columns import DataColumn
+from pymc_simplex._summaries.effects_fit import DrawnRows
 from pymc_simplex._summaries.fit import Fit
 from pymc_simplex._summaries.intervals import describe
 from pymc_simplex._summaries.labelling import Labelling
 from pymc_simplex._summaries.mixture import variances_of
-from pymc_simplex._summaries.tiles import DataRows
+from pymc_simplex._summaries.tiles import evenly_spread
 from pymc_simplex._summaries.two_step import ClusterLogit
 
 _LARGEST_SQUARED = 1e150
+_COVARIANCE_DRAWS = 100
 
 
 class Profiles(NamedTuple):
@@ -60,10 +63,15 @@ def row_profiles(
 ) -> Profiles:
     """Describe the first `count` of each draw's `components` by their rows, in fitted columns."""
     bootstrap = Bootstrap(fit, draws, components, count, survey_weight)
-    size = len(fit.rows)
-    design = np.hstack([np.empty((size, 0)), *(_terms(column, size) for column in columns)])
-    sums = np.concatenate([np.tensordot(bootstrap.assign(x), design, 1) for x in bootstrap])
-    return _profiles(columns, sums, bootstrap.rng)
+    rows, assigned = fit.rows, map(bootstrap.assign, bootstrap)
+    if isinstance(rows, DrawnRows):  # A group has its own cells in each draw.
+        features, centres = [x.feature for x in columns], list(map(_centre, columns))
+        pairs = zip(chain.from_iterable(assigned), (rows.vectors[t] for t in draws), strict=True)
+        sums = [masses[None] @ _powers(x[:, features] - centres) for masses, x in pairs]
+    else:
+        design = np.hstack([np.empty((len(rows), 0)), *(_terms(x, len(rows)) for x in columns)])
+        sums = [np.tensordot(masses, design, 1) for masses in assigned]
+    return _profiles(columns, np.concatenate(sums), bootstrap.rng)
 
 
 def outcome_profiles(bootstrap: Bootstrap, columns: list[DataColumn]) -> Profiles:
@@ -98,9 +106,27 @@ def mean_shares(fit: Fit, labelling: Labelling, survey_weight: np.ndarray | None
     return average.probabilities[0] * average.masses
 
 
-def row_covariances(rows: DataRows, columns: list[DataColumn], shares: np.ndarray) -> np.ndarray:
+def row_covariances(
+    fit: Fit, labelling: Labelling, columns: list[DataColumn], survey_weight: np.ndarray | None
+) -> np.ndarray:
     """Give each cluster's covariance matrix. Each pair of columns uses the rows that have both."""
+    rows = fit.rows
     cells = np.reshape([column.for_rows(rows) for column in columns], (-1, len(rows.table))).T
+    if not isinstance(rows, DrawnRows):
+        shares = mean_shares(fit, labelling, survey_weight)[:, rows.units]
+        return _covariances(columns, cells, shares)
+    some = evenly_spread(len(labelling.draws), _COVARIANCE_DRAWS)
+    draws, weights = labelling.draws[some], effective_weights(rows, survey_weight)
+    probabilities, _ = fit.mixture.probabilities(rows, draws, labelling.clusters[some])
+    features = {j: x.feature for j, x in enumerate(columns) if x.feature is not None}
+    by_draw = []
+    for draw, shares in zip(draws, probabilities[:, : labelling.count] * weights, strict=True):
+        cells[:, list(features)] = rows.vectors[draw][:, list(features.values())]
+        by_draw.append(_covariances(columns, cells, shares + 1e-300))
+    return np.mean(by_draw, axis=0)
+
+
+def _covariances(columns: list[DataColumn], cells: np.ndarray, shares: np.ndarray) -> np.ndarray:
     known = (~np.isnan(cells)).astype(float)
     cells = _clipped(np.nan_to_num(cells - [_centre(column) for column in columns]))
 
@@ -110,7 +136,7 @@ def row_covariances(rows: DataRows, columns: list[DataColumn], shares: np.ndarra
         return weighted @ cells / totals - means * means.T
 
     with np.errstate(invalid="ignore"):
-        return np.array([covariance(weights) for weights in shares[:, rows.units]])
+        return np.array([covariance(weights) for weights in shares])
 
 
 def _centre(column: DataColumn) -> float:
@@ -128,7 +154,14 @@ def _terms(column: DataColumn, size: int) -> np.ndarray:
     cells, _ = column.known()
     if column.categories is not None:
         return column.unit_sums(cells[:, None] == np.arange(len(column.categories)), size)
-    return column.unit_sums(_clipped(cells - _centre(column))[:, None] ** np.arange(3), size)
+    return column.unit_sums(_powers(cells[:, None] - _centre(column)), size)
+
+
+def _powers(offsets: np.ndarray) -> np.ndarray:
+    """Turn each column into three: ones, itself and its square."""
+    return (_clipped(offsets)[..., None] ** np.arange(3)).reshape(
+        len(offsets), 3 * offsets.shape[1]
+    )
 
 
 def _profiles(

@@ -10,7 +10,7 @@ import pymc as pm
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from pymc_simplex._summaries.bootstrap import Bootstrap, modelled_draws
+from pymc_simplex._summaries.bootstrap import two_step_bootstrap
 from pymc_simplex._summaries.columns import (
     DataColumn,
     one_for_each_unit,
@@ -51,8 +51,8 @@ def cluster_regression(
     idata, count, level, model, var_name
         As in `membership`.
     covariates : DataFrame, Series or array_like
-        Numbers and categories, matched to the fitted rows or groups by their index, or else by
-        their order. Each category is compared with its column's first. Rows with a gap are left
+        Numbers and categories, matched to the fitted rows or groups by their index, or an array by
+        order. Each category is compared with its column's first. Rows with a gap are left
         out, with a warning.
     reference : int or str
         The number or name of the cluster that the others are compared with. Its slopes are zero.
@@ -105,7 +105,7 @@ def cluster_regression(
     centres, predictors = design.mean(axis=0), np.zeros((len(known), len(labels)))
     predictors[known] = (design - centres) / scales
     _check_identified(labels, predictors, labelling.count)
-    bootstrap = Bootstrap(fit, *modelled_draws(fit, labelling), labelling.count, weights)
+    bootstrap = two_step_bootstrap(fit, labelling, weights)
     logit = ClusterLogit(bootstrap, predictors, np.full(len(labels), _PRIOR_SD), known)
     draws = np.concatenate([logit.draw(batch) for batch in bootstrap])
     draws += bootstrap.pooled(logit.estimates) - draws.mean(axis=0)
@@ -123,6 +123,11 @@ def _place_of(reference: Any, names: pd.Index) -> int:
     if len(names) == 1:
         raise ValueError("the fit has one cluster, so there is nothing for covariates to explain")
     if isinstance(reference, numbers.Integral) and 0 <= int(reference) < len(names):
+        if str(reference) in names.delete(int(reference)).tolist():
+            raise ValueError(
+                f"reference={reference} is one cluster's number and another's name; give a name, "
+                f"one of {names.tolist()}"
+            )
         return int(reference)
     if reference not in names.tolist():
         raise ValueError(f"reference must be one of {names.tolist()}, got {reference!r}")

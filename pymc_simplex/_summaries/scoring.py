@@ -61,6 +61,8 @@ def score_groups(
     effects = choose(found, var_name, "RandomEffects")
     name, posterior = effects.rv.name, read_posterior(idata)
     fitted = [rv.name for rv in model.free_RVs if rv is not effects.rv]
+    if imputed := [x.removesuffix("_unobserved") for x in fitted if x.endswith("_unobserved")]:
+        raise ValueError(f"{imputed[0]} has missing values; leave those rows out of the model")
     _check_fitted(posterior, model, fitted)
     kept = evenly_spread(posterior.sizes["draw"], -(-draws // posterior.sizes["chain"]))
     posterior = posterior[fitted].isel(draw=kept)

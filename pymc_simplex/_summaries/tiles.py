@@ -72,6 +72,10 @@ class DataRows:
         """Choose rows of the table. The rest stay, as nothing says which constants are per row."""
         return replace(self, chosen=positions)
 
+    def have(self, draws: np.ndarray) -> np.ndarray:
+        """Tell in which draws the rows have values. Data have them in all."""
+        return np.ones(draws.shape, bool)
+
     def summed_out(self) -> Self:
         """Return rows whose probabilities rest on data alone, and on nothing drawn for each row."""
         return self

@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from pymc_simplex._tables.frames import read_frame
+from pymc_simplex._tables.text import check_identifiers, fold, respelled, tidied
 
 _FLAGS = {"yes": True, "true": True, "1": True, "no": False, "false": False, "0": False}
 # Options that are numbered anew in every situation would fill memory with what was not on offer.
@@ -38,8 +39,9 @@ def read_choices(
     person : column label, optional
         Who chose. Situations may then be numbered anew for each person.
     attributes : list of column labels, optional
-        The default is all the other columns of numbers. A column of text or categories that is
-        named here becomes an indicator for each level but the first.
+        The default is all the other columns of numbers, which may be text such as "$4.50". Any
+        other column that is named here becomes an indicator for each level but the first. Options
+        and levels that differ only in case or spaces are one.
 
     Returns
     -------
@@ -68,6 +70,13 @@ def read_choices(
     cells = read_frame(frame).cells.reset_index(drop=True)
     keys = [situation] if person is None or person == situation else [person, situation]
     roles = [*keys, option, choice]
+    for j, (label, column) in enumerate(list(cells.items())):
+        if label in keys:
+            check_identifiers(column, f"column {label!r}")
+        elif label in roles or column.dtype == "category":
+            cells.isetitem(j, respelled(column))
+        elif pd.api.types.infer_dtype(column) == "string":
+            cells.isetitem(j, tidied(column))
     if attributes is None:
         numeric = cells.select_dtypes(["number", "bool"], exclude="timedelta")
         attributes = [label for label in numeric if label not in roles]
@@ -136,9 +145,10 @@ def _check_columns(cells: pd.DataFrame, keys: list[Hashable], others: list[Hasha
 
 def _read_flags(choices: pd.Series, options: pd.Series, rows: np.ndarray) -> np.ndarray:
     """Tell which lines were chosen. A missing flag is no choice."""
+    choices, options = (x.astype(object).map(fold, na_action="ignore") for x in (choices, options))
     codes, levels = pd.factorize(choices)
     is_repeated = len(set(zip(rows, codes, strict=True))) == rows.max() + 1
-    flags = [_FLAGS.get(str(level).strip().lower().removesuffix(".0")) for level in levels]
+    flags = [_FLAGS.get(level.removesuffix(".0")) for level in levels]
     if None in flags or (is_repeated and levels.isin(options).all()):
         if not is_repeated or not levels.isin(options).any():
             raise ValueError(

@@ -5,6 +5,11 @@ from pathlib import Path
 
 import pandas as pd
 
+INDEX_BY_GROUP = (
+    "have each group's label once in its index; take frame.set_index(person) of a table of people, "
+    "or frame.groupby(person).first() of a long table"
+)
+
 
 def match_rows(cells: pd.DataFrame, index: pd.Index, name: str) -> pd.DataFrame | None:
     """Line the argument `name` up with the fitted `index`, or return None if it has other rows.
@@ -40,3 +45,16 @@ def match_rows(cells: pd.DataFrame, index: pd.Index, name: str) -> pd.DataFrame 
     if by_label and not index.equals(positions):
         return cells.iloc[own.get_indexer(index)]
     return cells if by_order else None
+
+
+def match_groups(cells: pd.DataFrame, labels: pd.Index) -> pd.DataFrame | None:
+    """Line a table up with the groups' `labels` by its index, or return None if that lacks them.
+
+    Groups are sorted, so a table's order says nothing. Nor do the row numbers of a long table,
+    which may happen to include every label.
+    """
+    own, labels = cells.index.to_flat_index(), labels.to_flat_index()
+    are_row_numbers = own.name is None and own.dtype.kind in "iu" and len(own) > len(labels)
+    if are_row_numbers or own.has_duplicates or not labels.isin(own).all():
+        return None
+    return cells.iloc[own.get_indexer(labels)]

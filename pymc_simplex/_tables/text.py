@@ -82,6 +82,38 @@ def decimal_marks(cells: Sequence[Any]) -> str:
     return "." if not np.isnan(with_point).any() else "" if np.isnan(with_comma).any() else ","
 
 
+def respelled(cells: pd.Series) -> pd.Series:
+    """Give each level of text the commonest of its spellings."""
+    distinct = cells.value_counts(ascending=True).index
+    commonest = {fold(cell): spelling(cell) for cell in distinct}
+    changes = {cell: commonest[fold(cell)] for cell in distinct if isinstance(cell, str)}
+    return cells.map(lambda cell: changes.get(cell, cell)) if changes else cells
+
+
+def tidied(cells: pd.Series, digits_are_codes: bool = False) -> pd.Series:
+    """Read text as amounts if it plainly holds those, or else with one spelling for each level."""
+    known = without_gaps(cells.dropna())
+    distinct = known.unique().tolist()
+    if not all(isinstance(cell, str) for cell in distinct):
+        return known.reindex(cells.index)
+    # pandas reads digits as text only for a marker of a gap. Otherwise the user has made them so.
+    are_digits = len(known) == cells.count() and all(cell.strip().isdigit() for cell in distinct)
+    if (digits_are_codes and are_digits) or len(marks := decimal_marks(distinct)) != 1:
+        return respelled(known).reindex(cells.index)
+    return cells.map(dict(zip(distinct, parse_numbers(distinct, marks).tolist(), strict=True)))
+
+
+def check_identifiers(cells: pd.Series, name: str) -> None:
+    """Refuse labels that differ only in case or spaces, as they may name one thing or two."""
+    seen: dict[str, str] = {}
+    for cell in cells.unique():
+        if isinstance(cell, str) and (first := seen.setdefault(fold(cell), cell)) != cell:
+            raise ValueError(
+                f"{name} has both {first!r} and {cell!r}; spell them alike if they are the same, "
+                "or else number the labels with pd.factorize"
+            )
+
+
 def find_among(cells: Sequence[Any], levels: Sequence[Any]) -> np.ndarray:
     """Return each cell's position among text levels, or -1.
 

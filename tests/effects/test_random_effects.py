@@ -139,6 +139,58 @@ def test_outcomes_go_by_group(fitted):
     np.testing.assert_allclose(outcomes.mean(("chain", "draw")).squeeze(), truth, atol=0.15)
 
 
+@pytest.mark.slow
+def test_a_table_of_groups_is_matched_by_its_index_and_never_by_row_numbers(fitted):
+    people, _, model, idata = fitted
+    with pytest.raises(ValueError, match="label once in its index"):
+        ps.cluster_outcomes(idata, people[["kind"]].reset_index(drop=True), model=model)
+    numbered = idata.copy()
+    numbered["posterior"] = idata.posterior.to_dataset().assign_coords(b_group=range(1, 151))
+    by_number = people[["kind"]].set_axis(range(1, 151))
+    long = by_number.loc[by_number.index.repeat(3)].reset_index(drop=True)
+    with pytest.raises(ValueError, match="label once in its index"):
+        ps.cluster_outcomes(numbered, long, model=model)
+    result = ps.cluster_outcomes(numbered, by_number[::-1], model=model).posterior["probability"]
+    np.testing.assert_allclose(result.mean(("chain", "draw")), np.eye(2), atol=0.05)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("options", [{"survey_weight": np.ones(150)}, {"level": "cluster"}])
+def test_segments_described_by_their_groups_agree_with_their_parameters(fitted, options):
+    _, _, model, idata = fitted
+    own, table = (ps.cluster_table(idata, model=model, **x) for x in ({}, options))
+    assert (own.attrs["described_by"], table.attrs["described_by"]) == ("parameters", "rows")
+    for name in "location", "spread":
+        mean, lower, upper = own[name].transpose("stat", ...)
+        assert (abs(table[name].sel(stat="mean") - mean) < (upper - lower) / 4).all()
+    variances = np.linalg.diagonal(table["covariance"].values)
+    np.testing.assert_allclose(variances**0.5, table["spread"].sel(stat="mean"), rtol=0.15)
+
+
+@pytest.mark.slow
+def test_scored_groups_are_summarised_in_the_draws_that_scored_them(fitted):
+    _, _, model, idata = fitted
+    people, rows = simulate(3, 12)
+    scored = ps.score_groups(idata, draws=100, model=growth_model(people, rows), random_seed=0)
+    with model:
+        falling = ps.membership(idata, scored).sel(cluster=1)
+        assignments = ps.sample_assignments(idata, scored, random_seed=0)
+        assert np.isfinite(ps.predictive_density(idata, scored).to_dataarray()).all()
+        assert ps.stray_probability(idata, scored, level="cluster").max() < 0.5
+    assert assignments.indexes["draw"].equals(scored.posterior.indexes["draw"])
+    assert abs((assignments == 1).mean(("chain", "draw")) - falling).max() < 4 * 0.5 / np.sqrt(100)
+
+
+@pytest.mark.slow
+def test_scoring_names_a_missing_answer(fitted):
+    with pm.Model():
+        b = ps.RandomEffects("b", ["a", "a"], shape=2)
+        with pytest.warns(pm.exceptions.ImputationWarning):
+            pm.Normal("y", b[:, 0], observed=[1.0, np.nan])
+        with pytest.raises(ValueError, match="y has missing values"):
+            ps.score_groups(fitted[-1])
+
+
 def slope_spreads(seed):
     """Regress overlapping segments on a covariate, and then the mixture that they add up to."""
     rng = np.random.default_rng(seed)
@@ -280,6 +332,9 @@ def test_an_unobserved_mixture_is_warned_of():
         ({"groups": ["a", None]}, "no label in row 1"),
         ({"groups": [[1, 2], [3, 4]]}, "one label for each row"),
         ({"dims": ("person", "term")}, "lack the group b"),
+        ({"groups": ["Ann", "ann "]}, "both 'Ann' and 'ann '"),
+        ({"groups": pd.Series([("a", 1), ("a", 2)])}, "not tuples"),
+        ({"groups": [1, 1, 2], "covariates": pd.Series([30, 30, 50])}, "label once in its index"),
         ({"shape": None}, "number of coefficients"),
         ({"shape": (2, 2)}, "one number of coefficients"),
         ({"max_segments": 0}, "at least 1"),

@@ -141,6 +141,13 @@ def test_latent_classes_that_the_table_lacks_are_cuts_and_say_so():
     assert set(model.labels_) == set(range(6))
 
 
+def test_cuts_that_keep_no_rows_are_counted_in_a_warning():
+    with pytest.warns(ConvergenceWarning, match="of them won no rows") as caught:
+        model = fit(np.random.default_rng(0).normal(size=(30, 2)), n_clusters=20)
+    assert f": {20 - len(set(model.labels_) - {-1})} of them" in str(caught[0].message)
+    assert not model.converged_
+
+
 @pytest.mark.slow
 def test_weak_latent_classes_that_are_asked_for_are_seldom_cuts():
     rng, chances = np.random.default_rng(0), np.repeat([[0.7, 0.7], [0.7, 0.3], [0.3, 0.3]], 3, 1)

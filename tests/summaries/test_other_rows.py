@@ -85,3 +85,11 @@ def test_the_plots_give_the_shares_of_the_table():
         parts = [int(x[11:-2]) for x in leaves if x.startswith(f"Cluster {k}")]
         assert abs(sum(parts) - 100 * share) <= len(parts) / 2
     plt.close("all")
+
+
+def test_a_reference_that_is_both_a_number_and_a_name_is_refused():
+    clustering = ps.BayesianClustering(max_rounds=1, random_state=0).fit(X)
+    clustering.name_clusters([1, 2, 3])
+    with pytest.raises(ValueError, match="one cluster's number and another's name"):
+        ps.cluster_regression(clustering.idata_, Y % 2, reference=1)
+    assert ps.cluster_regression(clustering.idata_, Y % 2, "1").posterior.attrs["reference"] == "1"

@@ -76,3 +76,24 @@ def test_categories_set_the_order_and_the_base_level():
 def test_refuses_by_name(change, options, message):
     with pytest.raises(ValueError, match=message):
         ps.read_choices(LONG.assign(**change), **ROLES | options)
+
+
+@pytest.mark.parametrize("dtype", [object, "category"])
+def test_options_and_levels_are_read_as_people_type_them(dtype):
+    typed = LONG.assign(
+        mode=pd.Series(["car", "bus", "Car", "rail ", "car"], dtype=dtype),
+        took=["BUS", "bus", "car", " car", "car"],
+        paint=pd.Series(["red", "blue ", "red", "green", " blue"], dtype=dtype),
+        cost=["$4.00", "$2", "$3", "$5.0", "$6"],
+    )
+    for attributes in None, ["cost", "paint"]:
+        ours, clean = (ps.read_choices(x, **ROLES, attributes=attributes) for x in (typed, LONG))
+        xr.testing.assert_identical(ours, clean)
+
+
+def test_a_marked_gap_and_two_spellings_of_a_person_are_refused():
+    gappy = LONG.assign(paint=["red", "blue", "?", "green", "blue"])
+    with pytest.raises(ValueError, match="who al, task 2 has no finite 'paint'"):
+        ps.read_choices(gappy, **ROLES, attributes="paint")
+    with pytest.raises(ValueError, match="column 'who' has both 'Al' and 'al'"):
+        ps.read_choices(LONG.assign(who=["bo", "bo", "Al", "al", "al"]), **ROLES)
