@@ -159,9 +159,9 @@ def _terms(column: DataColumn, size: int) -> np.ndarray:
 
 def _powers(offsets: np.ndarray) -> np.ndarray:
     """Turn each column into three: ones, itself and its square."""
-    return (_clipped(offsets)[..., None] ** np.arange(3)).reshape(
-        len(offsets), 3 * offsets.shape[1]
-    )
+    offsets = _clipped(offsets)
+    powers = np.stack([np.ones(offsets.shape), offsets, offsets * offsets], axis=-1)
+    return powers.reshape(len(offsets), 3 * offsets.shape[1])
 
 
 def _profiles(
